@@ -1,0 +1,232 @@
+package nal
+
+import "portals/nal/mem"
+
+// call is a request that awaits its response.
+type call struct {
+	busy       bool
+	msg        *Msg      // nil once it has completed ahead of the response
+	transfer   *Transfer // for a long request
+	fetchBytes uint64
+}
+
+// Inject sends a short request that wants no response, if it can go at once. After
+// Full the caller falls back on Send.
+func (s *Session) Inject(h *Header, payload mem.Region) Outcome {
+	if s.backlog.head != nil || s.failure != nil || h.Length > s.limits.Eager {
+		return Full
+	}
+	outcome := s.channel.Write(h, payload)
+	if outcome == Written {
+		s.used = true
+	}
+	return outcome
+}
+
+// Send takes m, and reports whether it had to be queued. Sink.Complete is called
+// for it exactly once, perhaps before Send returns. m.Flags has FlagRespond if the
+// caller needs the target's verdict. Until the next call to the session, the caller
+// may point the Source of a queued message at a copy.
+func (s *Session) Send(m *Msg) (queued bool) {
+	if s.failure != nil {
+		s.host.Sink.Complete(m, Result{Fail: Undeliverable})
+		return false
+	}
+	if s.backlog.head == nil && s.control.Len() == 0 {
+		if outcome := s.write(m); outcome != Full {
+			s.written(m, outcome)
+			return false
+		}
+	}
+	s.backlog.push(m)
+	return true
+}
+
+// Backlog returns a bound on the bytes of memory that queued requests take.
+func (s *Session) Backlog() uint64 { return s.backlog.weight }
+
+func (s *Session) sendBacklog() {
+	for s.backlog.head != nil {
+		outcome := s.write(s.backlog.head)
+		if outcome == Full {
+			return
+		}
+		s.written(s.backlog.pop(), outcome)
+	}
+}
+
+// write tries to put m's request in the channel, and records the call.
+func (s *Session) write(m *Msg) Outcome {
+	long := m.Length > s.limits.Eager
+	if !long && !m.WantsResponse() {
+		return s.channel.Write(&m.Header, m.Source)
+	}
+	c := call{busy: true, msg: m}
+	if !long && m.Kind.Fetches() {
+		c.fetchBytes = m.Length
+	}
+	if s.fetchBytes+c.fetchBytes > maxFetchBytes || long && s.longCalls == MaxLong {
+		return Full // the response that makes room resumes the session
+	}
+	if len(s.freeCalls) == 0 {
+		if len(s.pending) == maxPending {
+			return Full
+		}
+		s.freeCalls = append(s.freeCalls, uint16(len(s.pending)))
+		s.pending = append(s.pending, call{})
+	}
+	last := len(s.freeCalls) - 1
+	m.Cookie = s.freeCalls[last]
+	s.freeCalls = s.freeCalls[:last]
+	s.fetchBytes += c.fetchBytes
+
+	h, payload := &m.Header, m.Source
+	if long {
+		s.longCalls++
+		c.transfer, h, payload = s.offer(m)
+	}
+	s.pending[m.Cookie] = c
+	outcome := s.channel.Write(h, payload)
+	if outcome != Written {
+		s.endCall(m.Cookie)
+	}
+	return outcome
+}
+
+// written tells the sink how far write got with m.
+func (s *Session) written(m *Msg, outcome Outcome) {
+	if outcome == Faulted {
+		s.host.Sink.Complete(m, Result{Fail: Segv})
+		return
+	}
+	s.used = true
+	switch {
+	case m.Length > s.limits.Eager:
+	case !m.WantsResponse():
+		s.host.Sink.Complete(m, Result{Length: m.Length})
+	case m.Kind != KindGet:
+		s.host.Sink.Sent(m)
+	}
+}
+
+// offer returns the transfer for a long message, and the frame that announces it.
+func (s *Session) offer(m *Msg) (*Transfer, *Header, mem.Region) {
+	x := s.newTransfer(&m.Header, true)
+	x.Region = m.Sink
+	if x.Sending {
+		x.Region = m.Source
+	}
+	s.scratch = m.Header
+	s.scratch.Flags = m.Flags&^FlagUnreliable | FlagLong | FlagRespond
+	var description []byte
+	if s.direct != nil {
+		if description = s.direct.Offer(x); description != nil {
+			x.direct = true
+			s.scratch.Flags |= FlagDirect
+		}
+	}
+	return x, &s.scratch, mem.Of(description)
+}
+
+// endCall frees a cookie, and what went with it.
+func (s *Session) endCall(cookie uint16) {
+	c := &s.pending[cookie]
+	s.fetchBytes -= c.fetchBytes
+	if c.transfer != nil {
+		s.longCalls--
+		s.freeTransfer(c.transfer)
+	}
+	*c = call{}
+	s.freeCalls = append(s.freeCalls, cookie)
+}
+
+// callFor returns the call that h is about, or nil.
+func (s *Session) callFor(h *Header) *call {
+	if int(h.Cookie) < len(s.pending) && s.pending[h.Cookie].busy {
+		return &s.pending[h.Cookie]
+	}
+	return nil
+}
+
+// conclude completes a call's message ahead of the response, which frees the cookie.
+func (s *Session) conclude(cookie uint16, r Result) {
+	c := &s.pending[cookie]
+	m := c.msg
+	c.msg = nil
+	if c.transfer != nil {
+		s.tell(KindDone, cookie, Result{Fail: r.Fail}, mem.Region{})
+	}
+	s.host.Sink.Complete(m, r)
+}
+
+// abandon fails a call, unless the target may still touch its memory.
+func (s *Session) abandon(cookie uint16, fail Fail) bool {
+	if x := s.pending[cookie].transfer; x != nil {
+		if x.direct && !s.direct.Revoke(x) {
+			return false
+		}
+		s.stopStream(x)
+	}
+	s.conclude(cookie, Result{Fail: fail})
+	return true
+}
+
+func (s *Session) receiveGrant(h *Header, description []byte) error {
+	c := s.callFor(h)
+	if c == nil || c.transfer == nil {
+		return violation(h, "a grant for no long request")
+	}
+	if c.msg == nil {
+		return nil
+	}
+	x := c.transfer
+	if h.Length == 0 || h.Length > x.Region.Len() || h.Op != uint8(OK) || x.streaming {
+		return violation(h, "a grant of the wrong length, or a second one")
+	}
+	x.Region = x.Region.Slice(0, h.Length)
+	x.result = h.result()
+	if h.Flags&FlagDirect != 0 {
+		if !x.direct || !s.direct.Join(x, description) {
+			return violation(h, "a grant with a bad description")
+		}
+		return nil
+	}
+	s.startStream(x)
+	return nil
+}
+
+func (s *Session) receiveResponse(h *Header, payload []byte) error {
+	c := s.callFor(h)
+	if c == nil {
+		return violation(h, "a response to no request")
+	}
+	m, x, r := c.msg, c.transfer, h.result()
+	switch {
+	case m == nil:
+	case r.Length > m.Length || r.Fail > Segv:
+		return violation(h, "a response with a bad length or verdict")
+	case r.Fail != OK:
+	case x != nil:
+		if r.Length > 0 && (x.streaming && x.moved != r.Length || !x.streaming && !x.direct) {
+			return violation(h, "a response ahead of the data")
+		}
+	case m.Kind.Fetches():
+		if uint64(len(payload)) != r.Length {
+			return violation(h, "a reply of the wrong length")
+		}
+		if !m.Sink.Slice(0, r.Length).Store(payload) {
+			r = Result{Fail: Segv}
+		}
+	}
+	if x != nil && r.Fail != OK {
+		s.stopStream(x)
+	}
+	s.endCall(h.Cookie)
+	if m != nil {
+		s.host.Sink.Complete(m, r)
+	}
+	if s.backlog.head != nil {
+		s.Resume()
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package mem
+
+import (
+	"runtime"
+	"runtime/debug"
+	"unsafe"
+)
+
+// smallestPage is the least page size of any supported system.
+const smallestPage = 4096
+
+// Of returns the region that b occupies. b must be on the heap or outside Go's
+// memory, since stacks move, and the caller keeps it alive.
+func Of(b []byte) Region {
+	return Region{base: uintptr(unsafe.Pointer(unsafe.SliceData(b))), size: uint64(len(b))}
+}
+
+// Pointer returns addr as a pointer. The memory is not Go's, or is kept alive
+// by the caller.
+func Pointer[T any](addr uintptr) *T { return *(**T)(unsafe.Pointer(&addr)) }
+
+// Bytes returns the segment as a slice, which may fault when it is used.
+//
+//go:nocheckptr
+func (s Segment) Bytes() []byte { return unsafe.Slice(Pointer[byte](s.Base), s.Len) }
+
+// contain is deferred around an access to user memory. It turns a fault into a
+// false result, and puts back the goroutine's earlier setting.
+func contain(previous bool, ok *bool) {
+	debug.SetPanicOnFault(previous)
+	if *ok {
+		return
+	}
+	if p := recover(); p != nil {
+		if _, isFault := p.(runtime.Error); !isFault {
+			panic(p)
+		}
+	}
+}
+
+// Guard runs f, and reports false if it touched inaccessible memory.
+func Guard(f func()) (ok bool) {
+	defer contain(debug.SetPanicOnFault(true), &ok)
+	f()
+	return true
+}
+
+// move copies src to the start of dst. A word is one load and one store, so that
+// it cannot tear against the host's own accesses.
+func move(dst, src []byte) {
+	d, s := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src))
+	switch len(src) {
+	case 8:
+		*(*uint64)(d) = *(*uint64)(s)
+	case 4:
+		*(*uint32)(d) = *(*uint32)(s)
+	case 2:
+		*(*uint16)(d) = *(*uint16)(s)
+	default:
+		copy(dst, src)
+	}
+}
+
+// Load copies all of r to the start of dst, which is long enough. It reports
+// false if r is inaccessible; part of it may then have been copied.
+func (r Region) Load(dst []byte) (ok bool) {
+	dst = dst[:r.size]
+	defer contain(debug.SetPanicOnFault(true), &ok)
+	if r.vec == nil {
+		move(dst, Segment{r.base, r.size}.Bytes())
+		return true
+	}
+	for s := range r.Segments() {
+		move(dst, s.Bytes())
+		dst = dst[s.Len:]
+	}
+	return true
+}
+
+// Store fills r from the start of src, which is long enough. It reports false if
+// r is not writable; part of it may then have been written.
+func (r Region) Store(src []byte) (ok bool) {
+	src = src[:r.size]
+	defer contain(debug.SetPanicOnFault(true), &ok)
+	if r.vec == nil {
+		move(Segment{r.base, r.size}.Bytes(), src)
+		return true
+	}
+	for s := range r.Segments() {
+		move(s.Bytes(), src[:s.Len])
+		src = src[s.Len:]
+	}
+	return true
+}
+
+// CopyFrom fills r from src, which is as long, and reports false on a fault in either.
+func (r Region) CopyFrom(src Region) (ok bool) {
+	defer contain(debug.SetPanicOnFault(true), &ok)
+	var offset uint64
+	for s := range src.Segments() {
+		if !r.Slice(offset, s.Len).Store(s.Bytes()) {
+			return false
+		}
+		offset += s.Len
+	}
+	return true
+}
+
+// Readable reports whether every page of r can be read now.
+func (r Region) Readable() (ok bool) {
+	defer contain(debug.SetPanicOnFault(true), &ok)
+	for s := range r.Segments() {
+		for at := s.Base; at < s.Base+uintptr(s.Len); at = at&^(smallestPage-1) + smallestPage {
+			touch(Pointer[byte](at))
+		}
+	}
+	return true
+}
+
+//go:noinline
+func touch(p *byte) byte { return *p }

@@ -1,0 +1,36 @@
+package sys
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// Map maps size bytes of fd, shared, or fresh zeroed memory if fd is negative.
+// Pages are taken only when touched, and a forked child inherits none of a file's.
+func Map(fd, size, protection int) ([]byte, error) {
+	flags := unix.MAP_SHARED
+	if fd < 0 {
+		flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
+	}
+	b, err := unix.Mmap(fd, 0, size, protection, flags)
+	if err != nil {
+		return nil, fmt.Errorf("mapping %d bytes: %w", size, err)
+	}
+	if fd >= 0 {
+		_ = unix.Madvise(b, unix.MADV_DONTFORK) // only saves the child some memory
+	}
+	return b, nil
+}
+
+// Unmap undoes Map. A nil mapping is ignored.
+func Unmap(b []byte) {
+	if b != nil {
+		_ = unix.Munmap(b) // fails only for what Map did not return
+	}
+}
+
+// Discard gives a private mapping's pages back; they read as zero afterwards.
+func Discard(b []byte) {
+	_ = unix.Madvise(b, unix.MADV_DONTNEED) // locked pages stay, which is harmless
+}
