@@ -45,6 +45,7 @@ type Session struct {
 
 	// As target.
 	inbound map[uint16]*Transfer // by the peer's cookie
+	refused []Gate               // the portals that the peer knows to be disabled
 
 	spare   []*Transfer
 	scratch Header
