@@ -1,0 +1,119 @@
+package shm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"sync/atomic"
+
+	"portals/nal"
+	"portals/nal/mem"
+)
+
+const (
+	// receiveBatch is the most frames that one poll takes from one peer, and
+	// receiveBytes the payload after which it stops early.
+	receiveBatch = 64
+	receiveBytes = 128 << 10
+
+	// The reader reports its position after this many frames or bytes, and when idle.
+	reportFrames = ringSlots / 4
+	reportBytes  = blockSize / 2
+)
+
+// Write implements nal.Channel.
+func (c *conn) Write(h *nal.Header, payload mem.Region) nal.Outcome {
+	if c.written-c.peerRead >= ringSlots {
+		if c.peerRead = c.peer.read.Load(); c.written-c.peerRead >= ringSlots {
+			return c.full()
+		}
+	}
+	if !c.greeted {
+		return c.full()
+	}
+	s, size := &c.mine.ring[c.written%ringSlots], uint32(payload.Len())
+	if size > inlineSize {
+		offset, ok := c.allocate(size)
+		if !ok {
+			return c.full()
+		}
+		if !payload.Load(c.t.pool.memory[offset:]) {
+			return nal.Faulted
+		}
+		binary.LittleEndian.PutUint32(s.inline[:], offset)
+	} else if size > 0 {
+		// The peer polls this line, so it is written in one go, after the user's memory has been read.
+		if !payload.Load(c.staged[:]) {
+			return nal.Faulted
+		}
+		le := binary.LittleEndian
+		le.PutUint64(s.inline[0:], le.Uint64(c.staged[0:]))
+		le.PutUint64(s.inline[8:], le.Uint64(c.staged[8:]))
+	}
+	h.Encode(&s.header)
+	mem.Publish32(&s.stamp, lap(c.written)|size)
+	c.written++
+	if !c.dirty {
+		c.dirty = true
+		c.t.dirty = append(c.t.dirty, c)
+	}
+	return nal.Written
+}
+
+// Recall implements nal.Channel. Write copies every payload.
+func (c *conn) Recall() {}
+
+// full has the session resumed when there may be room.
+func (c *conn) full() nal.Outcome {
+	if !c.blocked {
+		c.blocked = true
+		c.t.activate(c)
+	}
+	return nal.Full
+}
+
+// next returns the stamp of the peer's next frame, and whether that has arrived.
+func (c *conn) next() (uint32, bool) {
+	stamp := atomic.LoadUint32(&c.peer.ring[c.read%ringSlots].stamp)
+	return stamp, stamp&^0xffff == lap(c.read)
+}
+
+// receive hands a batch of the peer's frames to the session.
+func (c *conn) receive() error {
+	var bytes uint32
+	for range receiveBatch {
+		stamp, arrived := c.next()
+		if !arrived || bytes >= receiveBytes {
+			break
+		}
+		s, size := &c.peer.ring[c.read%ringSlots], stamp&0xffff
+		c.header.Decode(&s.header)
+		payload := s.inline[:min(size, inlineSize)]
+		if size > inlineSize {
+			offset := uint64(binary.LittleEndian.Uint32(s.inline[:]))
+			if c.peerPool == nil {
+				_ = c.listen() // the greeting was sent before this frame; the check below covers the rest
+			}
+			if offset+uint64(size) > uint64(len(c.peerPool)) {
+				return fmt.Errorf("%w: a payload lies outside its pool", nal.ErrProtocol)
+			}
+			payload = c.peerPool[offset:][:size]
+			bytes += size
+			c.unreported += size
+		}
+		if err := c.session.Receive(&c.header, payload); err != nil {
+			return err
+		}
+		c.read++
+		if c.read-c.reported >= reportFrames || c.unreported >= reportBytes {
+			c.report()
+		}
+	}
+	return nil
+}
+
+// report gives the frames read so far back to the peer.
+func (c *conn) report() {
+	c.reported, c.unreported = c.read, 0
+	c.mine.read.Store(c.read)
+	c.ring(wakeForRoom)
+}
