@@ -8,12 +8,13 @@ type call struct {
 	msg        *Msg      // nil once it has completed ahead of the response
 	transfer   *Transfer // for a long request
 	fetchBytes uint64
+	withheld   bool // it is long only because of the congestion map
 }
 
 // Inject sends a short request that wants no response, if it can go at once. After
 // Full the caller falls back on Send.
 func (s *Session) Inject(h *Header, payload mem.Region) Outcome {
-	if s.backlog.head != nil || s.failure != nil || h.Length > s.limits.Eager {
+	if s.backlog.head != nil || s.failure != nil || h.Length > s.limits.Eager || s.withheld > 0 || s.withholds(h) {
 		return Full
 	}
 	outcome := s.channel.Write(h, payload)
@@ -23,7 +24,8 @@ func (s *Session) Inject(h *Header, payload mem.Region) Outcome {
 	return outcome
 }
 
-// Send takes m, and reports whether it had to be queued. Sink.Complete is called
+// Send takes m, and reports whether it had to be queued, or its short payload kept back.
+// Sink.Complete is called
 // for it exactly once, perhaps before Send returns. m.Flags has FlagRespond if the
 // caller needs the target's verdict. Until the next call to the session, the caller
 // may point the Source of a queued message at a copy.
@@ -32,10 +34,14 @@ func (s *Session) Send(m *Msg) (queued bool) {
 		s.host.Sink.Complete(m, Result{Fail: Undeliverable})
 		return false
 	}
+	if m.Length > s.limits.Eager && m.Flags&FlagUnreliable != 0 && s.limits.Lossy {
+		s.lose(m, DropOversized)
+		return false
+	}
 	if s.backlog.head == nil && s.control.Len() == 0 {
-		if outcome := s.write(m); outcome != Full {
-			s.written(m, outcome)
-			return false
+		if outcome, withheld := s.write(m); outcome != Full {
+			s.written(m, outcome, withheld)
+			return withheld
 		}
 	}
 	s.backlog.push(m)
@@ -47,21 +53,31 @@ func (s *Session) Backlog() uint64 { return s.backlog.weight }
 
 func (s *Session) sendBacklog() {
 	for s.backlog.head != nil {
-		outcome := s.write(s.backlog.head)
+		outcome, withheld := s.write(s.backlog.head)
 		if outcome == Full {
 			return
 		}
-		s.written(s.backlog.pop(), outcome)
+		s.written(s.backlog.pop(), outcome, withheld)
 	}
 }
 
 // write tries to put m's request in the channel, and records the call.
-func (s *Session) write(m *Msg) Outcome {
-	long := m.Length > s.limits.Eager
-	if !long && !m.WantsResponse() {
-		return s.channel.Write(&m.Header, m.Source)
+func (s *Session) write(m *Msg) (outcome Outcome, withheld bool) {
+	switch {
+	case m.Length > s.limits.Eager:
+		return s.writeCall(call{busy: true, msg: m}, true), false
+	case s.withholds(&m.Header):
+		return s.writeCall(call{busy: true, msg: m, withheld: true}, true), true
+	case s.withheld > 0:
+		return Full, false
+	case m.WantsResponse():
+		return s.writeCall(call{busy: true, msg: m}, false), false
 	}
-	c := call{busy: true, msg: m}
+	return s.channel.Write(&m.Header, m.Source), false
+}
+
+func (s *Session) writeCall(c call, long bool) Outcome {
+	m := c.msg
 	if !long && m.Kind.Fetches() {
 		c.fetchBytes = m.Length
 	}
@@ -85,6 +101,9 @@ func (s *Session) write(m *Msg) Outcome {
 		s.longCalls++
 		c.transfer, h, payload = s.offer(m)
 	}
+	if c.withheld {
+		s.withheld++
+	}
 	s.pending[m.Cookie] = c
 	outcome := s.channel.Write(h, payload)
 	if outcome != Written {
@@ -94,13 +113,15 @@ func (s *Session) write(m *Msg) Outcome {
 }
 
 // written tells the sink how far write got with m.
-func (s *Session) written(m *Msg, outcome Outcome) {
+func (s *Session) written(m *Msg, outcome Outcome, withheld bool) {
 	if outcome == Faulted {
 		s.host.Sink.Complete(m, Result{Fail: Segv})
 		return
 	}
 	s.used = true
 	switch {
+	case withheld:
+		s.host.Stats[PutsWithheld]++
 	case m.Length > s.limits.Eager:
 	case !m.WantsResponse():
 		s.host.Sink.Complete(m, Result{Length: m.Length})
@@ -132,6 +153,9 @@ func (s *Session) offer(m *Msg) (*Transfer, *Header, mem.Region) {
 func (s *Session) endCall(cookie uint16) {
 	c := &s.pending[cookie]
 	s.fetchBytes -= c.fetchBytes
+	if c.withheld {
+		s.withheld--
+	}
 	if c.transfer != nil {
 		s.longCalls--
 		s.freeTransfer(c.transfer)
@@ -182,6 +206,9 @@ func (s *Session) receiveGrant(h *Header, description []byte) error {
 	x := c.transfer
 	if h.Length == 0 || h.Length > x.Region.Len() || h.Op != uint8(OK) || x.streaming {
 		return violation(h, "a grant of the wrong length, or a second one")
+	}
+	if c.withheld {
+		x.Region = c.msg.Source // it may have been copied since
 	}
 	x.Region = x.Region.Slice(0, h.Length)
 	x.result = h.result()

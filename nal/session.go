@@ -45,7 +45,8 @@ type Session struct {
 
 	// As target.
 	inbound map[uint16]*Transfer // by the peer's cookie
-	refused []Gate               // the portals that the peer knows to be disabled
+
+	congestion
 
 	spare   []*Transfer
 	scratch Header
@@ -76,6 +77,12 @@ func (s *Session) Blocked() bool {
 // Expecting reports whether the peer owes us frames, so that its silence matters.
 func (s *Session) Expecting() bool { return len(s.pending) > len(s.freeCalls) || len(s.inbound) > 0 }
 
+// AwaitsData reports whether a long message is under way.
+func (s *Session) AwaitsData() bool { return s.longCalls > 0 || len(s.inbound) > 0 }
+
+// SetFragment changes Limits.Fragment.
+func (s *Session) SetFragment(n uint64) { s.limits.Fragment = n }
+
 // Receive acts on a frame from the peer. h and payload need last only for the
 // call, and only payload may be memory that the peer can still change. After an
 // error the transport calls Fail.
@@ -92,6 +99,9 @@ func (s *Session) Receive(h *Header, payload []byte) error {
 		return s.receiveGrant(h, payload)
 	case h.Kind == KindDone:
 		return s.receiveDone(h)
+	case h.Kind == KindGate:
+		s.receiveGate(h)
+		return nil
 	case h.Kind.IsData():
 		n := uint64(len(payload))
 		dst, wanted, err := s.Destination(h, n)
@@ -150,6 +160,7 @@ func (s *Session) Fail(cause error) (done bool) {
 	if s.failure == nil {
 		s.failure = cause
 		s.control = FrameQueue{}
+		s.dropUnreliable()
 		var untried []*Msg
 		if !s.used && errors.Is(cause, ErrUnreachable) {
 			untried = s.backlog.extract(func(*Msg) bool { return true })
@@ -165,6 +176,34 @@ func (s *Session) Fail(cause error) (done bool) {
 		}
 	}
 	delete(s.host.Sessions, s)
+	return true
+}
+
+// dropUnreliable loses the queued puts that a failed session was allowed to.
+func (s *Session) dropUnreliable() {
+	reason := DropNoReceiver
+	if errors.Is(s.failure, ErrWrongKey) {
+		reason = DropWrongKey
+	}
+	for _, m := range s.backlog.extract(func(m *Msg) bool { return s.limits.Lossy && m.Flags&FlagUnreliable != 0 }) {
+		s.lose(m, reason)
+	}
+}
+
+// lose ends an unreliable put as if the network had lost it.
+func (s *Session) lose(m *Msg, reason Stat) {
+	s.host.Stats[reason]++
+	s.host.Sink.Complete(m, Result{Length: m.Length})
+}
+
+// Restart asks whether the session can go on with a new process at the peer's
+// address, which the channel will give the requests of so many calls. It can if
+// those are all that is under way.
+func (s *Session) Restart(calls int) bool {
+	if len(s.pending)-len(s.freeCalls) != calls || len(s.inbound) > 0 || s.control.Len() > 0 {
+		return false
+	}
+	s.told, s.shut = nil, nil
 	return true
 }
 

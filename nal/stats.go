@@ -13,6 +13,9 @@ const (
 	BytesStreamed
 	PeersLost
 	PeersRefused
+	Reconnects
+	BytesResent
+	PutsWithheld
 	EventsOverwritten
 	DropNoNI
 	DropNoPortal
@@ -24,6 +27,12 @@ const (
 	DropOperation
 	DropFault
 	DropUndeliverable
+	DropDamaged
+	DropReceiveCap
+	DropReplayed
+	DropWrongKey
+	DropOversized
+	DropNoReceiver
 	StatCount
 )
 
@@ -37,6 +46,9 @@ var StatNames = [StatCount]string{
 	BytesStreamed:      "bytes_streamed",
 	PeersLost:          "peers_lost",
 	PeersRefused:       "peers_refused",
+	Reconnects:         "reconnects",
+	BytesResent:        "bytes_resent",
+	PutsWithheld:       "puts_withheld",
 	EventsOverwritten:  "events_overwritten",
 	DropNoNI:           "drop_no_ni",
 	DropNoPortal:       "drop_no_portal",
@@ -48,6 +60,12 @@ var StatNames = [StatCount]string{
 	DropOperation:      "drop_operation",
 	DropFault:          "drop_fault",
 	DropUndeliverable:  "drop_undeliverable",
+	DropDamaged:        "drop_damaged",
+	DropReceiveCap:     "drop_receive_cap",
+	DropReplayed:       "drop_replayed",
+	DropWrongKey:       "drop_wrong_key",
+	DropOversized:      "drop_oversized",
+	DropNoReceiver:     "drop_no_receiver",
 }
 
 // Stats holds a value for each Stat.

@@ -88,6 +88,13 @@ var (
 	// ErrUnreachable says that a peer is not to be found through a transport, so
 	// that the next one may be tried.
 	ErrUnreachable = errors.New("not reachable")
+
+	// ErrWrongKey says that a peer on the network and this process refused each other.
+	ErrWrongKey = errors.New("the two processes hold different keys: copy the key file " +
+		"(by default ~/.config/portals/key) from one host to the other, or give both the same PTL_KEY")
+
+	// ErrSilent says that a peer stopped answering while it owed us something.
+	ErrSilent = errors.New("the peer does not answer")
 )
 
 // Transport is one NAL on one interface.
@@ -167,6 +174,10 @@ type Limits struct {
 	Eager uint64
 	// Fragment is the most payload in one data frame.
 	Fragment uint64
+	// Remote says that payload is dear, so none is sent to a portal known to be disabled.
+	Remote bool
+	// Lossy says that a put with FlagUnreliable goes in one datagram or not at all.
+	Lossy bool
 }
 
 const (

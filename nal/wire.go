@@ -29,6 +29,8 @@ const (
 	KindGrant    // Length bytes matched at Offset; with FlagDirect, the payload describes them
 	KindGetData  // payload for Offset
 	KindResponse // the end: Op is the Fail, and a short fetch's data is the payload
+
+	KindGate // from a target: Portal has been disabled, if Op is not zero, or enabled
 )
 
 // IsRequest reports whether k starts an operation.

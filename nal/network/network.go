@@ -14,11 +14,15 @@ import (
 	"portals/nal/self"
 	"portals/nal/shm"
 	"portals/nal/sys"
+	"portals/nal/tcp"
+	"portals/nal/udp"
 )
 
 var openers = map[string]nal.Opener{
 	"self": self.Open,
 	"shm":  shm.Open,
+	"tcp":  tcp.Open,
+	"udp":  udp.Open,
 }
 
 // AnyPID asks Open to choose the pid.
@@ -136,7 +140,7 @@ func (n *Network) lost(s *nal.Session, untried []*nal.Msg) {
 		n.last = nil
 	}
 	if len(untried) == 0 {
-		if s.Expecting() || s.Blocked() || errors.Is(s.Cause(), nal.ErrProtocol) {
+		if s.Expecting() || s.Blocked() || errors.Is(s.Cause(), nal.ErrProtocol) || errors.Is(s.Cause(), nal.ErrSilent) {
 			n.host.Stats[nal.PeersLost]++
 			n.report(s.Peer, s.Cause())
 		}

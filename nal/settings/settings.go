@@ -4,9 +4,11 @@ package settings
 import (
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -18,6 +20,14 @@ type Values struct {
 	LogLevel  slog.Level
 	FirstPort uint16 // of the range for PTL_PID_ANY
 	LastPort  uint16
+	Timeout   time.Duration
+	Checksum  bool // of payloads
+	Key       string
+	KeyFile   string
+
+	// Where a key file goes by default. ConfigDir is empty for a user with no home.
+	ConfigDir string
+	TempDir   string
 }
 
 // Setting is one environment variable.
@@ -25,12 +35,13 @@ type Setting struct {
 	Name    string
 	Default string
 	Help    string
+	Secret  bool // its value must not be shown
 	// parse stores text, which is trimmed, and is Default unless given.
 	parse func(v *Values, text string, given bool) error
 }
 
 // nals lists the NALs that can be chosen, best first.
-var nals = []string{"shm"}
+var nals = []string{"shm", "tcp", "udp"}
 
 // Levels of logging beyond slog's own.
 const (
@@ -45,18 +56,23 @@ var levels = map[string]slog.Level{
 
 // All declares every setting.
 var All = []Setting{
-	{"PTL_NALS", "shm", "The transports to use, separated by commas. self is always on.", parseNALs},
 	{
-		"PTL_IFACE_NAME", "", "Network interfaces, separated by commas; interface number n is the nth. " +
+		Name: "PTL_NALS", Default: "shm,tcp", parse: parseNALs,
+		Help: "The transports to use, separated by commas. self is always on.",
+	},
+	{
+		Name: "PTL_IFACE_NAME",
+		Help: "Network interfaces, separated by commas; interface number n is the nth. " +
 			"Unset, the one with the default route, or else loopback.",
-		func(v *Values, text string, _ bool) error {
+		parse: func(v *Values, text string, _ bool) error {
 			v.Ifaces = list(text)
 			return nil
 		},
 	},
 	{
-		"PTL_LOG_LEVEL", "warn", "What goes to standard error: silent, error, warn, info, debug or trace.",
-		func(v *Values, text string, _ bool) error {
+		Name: "PTL_LOG_LEVEL", Default: "warn",
+		Help: "What goes to standard error: silent, error, warn, info, debug or trace.",
+		parse: func(v *Values, text string, _ bool) error {
 			level, ok := levels[strings.ToLower(text)]
 			if !ok {
 				return fmt.Errorf("choose silent, error, warn, info, debug or trace")
@@ -65,7 +81,35 @@ var All = []Setting{
 			return nil
 		},
 	},
-	{"PTL_PORT_RANGE", "32768-60999", "The ports, FIRST-LAST, from which PTL_PID_ANY takes a pid.", parsePorts},
+	{
+		Name: "PTL_PORT_RANGE", Default: "32768-60999", parse: parsePorts,
+		Help: "The ports, FIRST-LAST, from which PTL_PID_ANY takes a pid.",
+	},
+	{
+		Name: "PTL_TIMEOUT", Default: "30s", parse: parseTimeout,
+		Help: "How long a peer on the network may stay silent before its pending operations fail. " +
+			"Seconds, or a number with a unit such as 500ms or 2m.",
+	},
+	{
+		Name: "PTL_CHECKSUM", Default: "off", parse: parseChecksum,
+		Help: "on to checksum payloads on the network, as headers always are. Either end can ask for it.",
+	},
+	{
+		Name: "PTL_KEY", Secret: true,
+		Help: "The key that peers on the network must hold. Unset, it is read from the key file.",
+		parse: func(v *Values, text string, _ bool) error {
+			v.Key = text
+			return nil
+		},
+	},
+	{
+		Name: "PTL_KEY_FILE",
+		Help: "The key file, made when first needed. Unset, portals/key in XDG_CONFIG_HOME or ~/.config.",
+		parse: func(v *Values, text string, _ bool) error {
+			v.KeyFile = text
+			return nil
+		},
+	},
 }
 
 // Read parses the settings in environ, a list of NAME=value. A blank value is the
@@ -82,7 +126,24 @@ func Read(environ []string) (*Values, error) {
 			return nil, fmt.Errorf("%s=%q: %w", s.Name, text, err)
 		}
 	}
+	v.findFolders(environ)
 	return v, nil
+}
+
+// findFolders follows the XDG Base Directory rules, by which a relative path is void.
+func (v *Values) findFolders(environ []string) {
+	home := Lookup(environ, "HOME")
+	if v.ConfigDir = Lookup(environ, "XDG_CONFIG_HOME"); !filepath.IsAbs(v.ConfigDir) {
+		if v.ConfigDir = ""; filepath.IsAbs(home) {
+			v.ConfigDir = filepath.Join(home, ".config")
+		}
+	}
+	if v.TempDir = Lookup(environ, "TMPDIR"); !filepath.IsAbs(v.TempDir) {
+		v.TempDir = "/tmp"
+	}
+	if rest, ok := strings.CutPrefix(v.KeyFile, "~/"); ok && home != "" {
+		v.KeyFile = filepath.Join(home, rest)
+	}
 }
 
 // Lookup returns the trimmed value of a variable in environ.
@@ -123,5 +184,30 @@ func parsePorts(v *Values, text string, _ bool) error {
 		return fmt.Errorf("give FIRST-LAST, rising, between 1024 and 65535")
 	}
 	v.FirstPort, v.LastPort = uint16(first), uint16(last)
+	return nil
+}
+
+func parseTimeout(v *Values, text string, _ bool) error {
+	const least, most = 100 * time.Millisecond, 10000 * time.Hour
+	text = strings.Join(strings.Fields(strings.ToLower(text)), "")
+	d, err := time.ParseDuration(text + "s")
+	if err != nil || strings.HasSuffix(text, "m") {
+		d, err = time.ParseDuration(text)
+	}
+	if err != nil || d < least || d > most {
+		return fmt.Errorf("give seconds, or a time such as 500ms or 2m, from 100ms to 10000h")
+	}
+	v.Timeout = d
+	return nil
+}
+
+func parseChecksum(v *Values, text string, _ bool) error {
+	switch strings.ToLower(text) {
+	case "on", "yes", "y", "true", "1":
+		v.Checksum = true
+	case "off", "no", "n", "false", "0":
+	default:
+		return fmt.Errorf("choose on or off")
+	}
 	return nil
 }

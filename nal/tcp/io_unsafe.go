@@ -1,0 +1,35 @@
+package tcp
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"portals/nal/mem"
+)
+
+// The sockets never block, so these calls need not tell Go's scheduler.
+
+func receive(fd int, b []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), 0, 0, 0)
+	return int(n), errno
+}
+
+func receiveInto(fd int, list []mem.Segment) (int, unix.Errno) {
+	return scattered(unix.SYS_RECVMSG, fd, list, 0)
+}
+
+func send(fd int, list []mem.Segment) (int, unix.Errno) {
+	if len(list) > 1 {
+		return scattered(unix.SYS_SENDMSG, fd, list, unix.MSG_NOSIGNAL)
+	}
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), list[0].Base, uintptr(list[0].Len), unix.MSG_NOSIGNAL, 0, 0)
+	return int(n), errno
+}
+
+func scattered(call uintptr, fd int, list []mem.Segment, flags uintptr) (int, unix.Errno) {
+	message := unix.Msghdr{Iov: (*unix.Iovec)(unsafe.Pointer(&list[0]))}
+	message.SetIovlen(len(list))
+	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&message)), flags)
+	return int(n), errno
+}

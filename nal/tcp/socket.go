@@ -1,0 +1,190 @@
+package tcp
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"portals/nal/inet"
+	"portals/nal/link"
+	"portals/nal/mem"
+	"portals/nal/sys"
+)
+
+const (
+	// readAhead is how much one read takes when short messages are expected.
+	readAhead = 256 << 10
+	// peekAhead takes its place while a long message is under way, and headAhead
+	// after a piece of one: what is read ahead of a data frame costs a second copy.
+	peekAhead = 8 << 10
+	headAhead = 256
+	// readRounds bounds the reads from one socket before others get their turn.
+	readRounds = 4
+)
+
+var errHungUp = errors.New("the peer closed the connection")
+
+// socket is one connection's link.Pipe.
+type socket struct {
+	t       *transport
+	fd      int // negative once closed
+	conn    *link.Conn
+	blocked bool // the kernel had no room, and epoll will say when it has
+	heat    inet.Heat
+}
+
+// newSocket takes fd over, even if it fails.
+func (t *transport) newSocket(fd int) (*socket, error) {
+	s := &socket{t: t, fd: fd}
+	err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	if err == nil {
+		err = t.host.Poller.Add(fd, unix.EPOLLIN, s.ready)
+	}
+	if err != nil {
+		sys.Close(fd)
+		return nil, err
+	}
+	return s, nil
+}
+
+// readBuffer is made at first use, so that a job on one host goes without.
+func (t *transport) readBuffer() []byte {
+	if t.buffer == nil {
+		t.buffer = make([]byte, readAhead)
+	}
+	return t.buffer
+}
+
+func (t *transport) segmentList() []mem.Segment {
+	if t.segments == nil {
+		t.segments = make([]mem.Segment, 0, maxSegments)
+	}
+	return t.segments
+}
+
+func (s *socket) ready(events uint32) {
+	// What a peer sent before it reset the connection may belong to operations that
+	// it has failed, so that is left unread. Anything else it sends again.
+	if events&unix.EPOLLERR != 0 && s.conn.Proven() {
+		if errno, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR); errno != 0 {
+			s.fail(unix.Errno(errno))
+			return
+		}
+	}
+	if events&^unix.EPOLLOUT != 0 {
+		s.read()
+	}
+	if events&unix.EPOLLOUT != 0 && s.fd >= 0 {
+		s.block(false)
+		s.conn.Writable()
+	}
+}
+
+func (s *socket) block(blocked bool) {
+	events := uint32(unix.EPOLLIN)
+	if s.blocked = blocked; blocked {
+		events |= unix.EPOLLOUT
+	}
+	s.t.host.Poller.Change(s.fd, events)
+}
+
+func (s *socket) fail(errno unix.Errno) {
+	if s.conn.Proven() {
+		s.conn.Break(errno)
+	} else {
+		s.conn.Break(inet.Classify(errno))
+	}
+}
+
+// read hands the link what has arrived, and reports whether there was anything.
+func (s *socket) read() (found bool) {
+	for range readRounds {
+		n, more := s.readOnce()
+		if found = found || n > 0; !more || s.fd < 0 {
+			break
+		}
+	}
+	if found && s.conn.Proven() {
+		s.heat.Stoke()
+		if hot := &s.t.hot; hot[0] != s && hot[1] != s {
+			hot[0], hot[1] = s, hot[0]
+		}
+	}
+	return found
+}
+
+func (s *socket) readOnce() (n int, more bool) {
+	landing := s.conn.Landing()
+	if s.fd < 0 {
+		return 0, false
+	}
+	ahead := s.t.readBuffer()
+	var errno unix.Errno
+	direct := 0
+	if landing.Len() > 0 {
+		list := s.t.segmentList()
+		for segment := range landing.Segments() {
+			if list, direct = append(list, segment), direct+int(segment.Len); len(list) == maxSegments-1 {
+				break
+			}
+		}
+		ahead = ahead[:headAhead]
+		n, errno = receiveInto(s.fd, mem.Of(ahead).AppendSegments(list))
+	} else {
+		if s.conn.ExpectsBulk() {
+			ahead = ahead[:peekAhead]
+		}
+		n, errno = receive(s.fd, ahead)
+	}
+	switch {
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+		return 0, false
+	case errno == unix.EFAULT && direct > 0: // the kernel keeps what it could not copy
+		s.conn.LandingFault()
+		return 0, true
+	case errno != 0:
+		s.fail(errno)
+		return 0, false
+	case n == 0:
+		s.conn.Break(errHungUp)
+	case direct > 0:
+		s.conn.Landed(min(n, direct), ahead[:max(n-direct, 0)])
+	default:
+		if !s.conn.Proven() {
+			s.t.SetTime(sys.Now())
+		}
+		s.conn.Receive(ahead[:n])
+	}
+	return n, n == direct+len(ahead)
+}
+
+func (s *socket) Push() {
+	for !s.blocked && s.fd >= 0 {
+		list := s.conn.Gather(s.t.segmentList())
+		if len(list) == 0 {
+			return
+		}
+		switch n, errno := send(s.fd, list); errno {
+		case 0:
+			s.conn.Advance(n)
+		case unix.EINTR:
+		case unix.EAGAIN:
+			s.block(true)
+		case unix.EFAULT:
+			s.conn.Fault()
+			return
+		default:
+			s.fail(errno)
+		}
+	}
+}
+
+func (s *socket) Close(orderly bool) {
+	if !orderly {
+		_ = unix.SetsockoptLinger(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	}
+	s.t.host.Poller.Remove(s.fd)
+	sys.Close(s.fd)
+	s.fd = -1
+	s.heat.Quench()
+}
