@@ -116,7 +116,7 @@ func (e *Endpoint) drain(mayHold bool) {
 		if l.answering = false; mayHold && l.hold(answering) {
 			continue
 		}
-		if mayHold && !answering {
+		if mayHold && !answering && !l.urgent {
 			l.pushedIn = e.round
 		}
 		l.push()

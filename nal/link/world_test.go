@@ -32,6 +32,7 @@ type world struct {
 	datagrams bool
 	mtu       int // what the senders are told
 	realMTU   int // what gets through, if less
+	maxChunk  int
 	config    Config
 	faults    faults
 	severed   bool // nothing gets through
@@ -52,7 +53,8 @@ type node struct {
 
 func newWorld(t testing.TB, seed uint64, datagrams bool) *world {
 	return &world{
-		Job: naltest.Job{T: t}, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Second, datagrams: datagrams, mtu: ethernetMTU,
+		Job: naltest.Job{T: t}, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Second, datagrams: datagrams,
+		mtu: ethernetMTU, maxChunk: maxLent,
 	}
 }
 
@@ -91,12 +93,14 @@ func (w *world) boot(i int, environ ...string) *node {
 	return n
 }
 
-// kill stops n without a word. If noticed, its kernel resets its streams.
+// kill stops n without a word. If noticed, its kernel closes its streams.
 func (n *node) kill(noticed bool) {
 	n.dead = true
 	for _, e := range n.w.ends {
 		if e.node == n {
-			e.closed, e.unnoticed = true, !noticed
+			if e.closed, e.unnoticed = true, !noticed; !noticed {
+				e.out = nil
+			}
 		}
 	}
 	for s := range n.Host.Sessions {
@@ -246,7 +250,7 @@ func (e *end) move() bool {
 	case len(e.out) == 0, w.chance(w.faults.reset):
 		to.conn.Break(errors.New("reset"))
 	default:
-		n := min(len(e.out), 1+w.rng.IntN(2<<w.rng.IntN(20)))
+		n := min(len(e.out), 1+w.rng.IntN(2<<w.rng.IntN(20)), w.maxChunk)
 		chunk := e.out[:n:n]
 		if !w.chance(w.faults.repeat) {
 			e.out = e.out[n:]
