@@ -11,6 +11,7 @@ import (
 	"portals/nal"
 	"portals/nal/key"
 	"portals/nal/link"
+	"portals/nal/settings"
 	"portals/nal/sys"
 )
 
@@ -80,6 +81,18 @@ func Classify(errno unix.Errno) error {
 		return &link.Refusal{Cause: fmt.Errorf("%w: no route leads there from this interface (%w)", nal.ErrUnreachable, errno)}
 	}
 	return errno
+}
+
+// Lapse notices that a socket has gone unread for so long that a peer may have failed
+// the operations that are waiting in it. Such a peer then resets the connection, so
+// the carrier looks for a reset before it acts on them.
+type Lapse struct{ last sys.Time }
+
+// Long is called for each read that finds something.
+func (l *Lapse) Long(now sys.Time) bool {
+	since := now - l.last
+	l.last = now
+	return since >= settings.MinTimeout
 }
 
 // Heat says whether a socket has been used so lately that reading it at every poll

@@ -203,19 +203,19 @@ func TestWrongKey(t *testing.T) {
 }
 
 func TestAStoppedPeerTimesOutAndItsLateFramesAreRejected(t *testing.T) {
-	j := naltest.NewLoopback(t, tcp.Open)
-	a, b := j.Add("PTL_TIMEOUT=2"), j.Add()
-	a.Put(b.Host.Addr, 8)
-	j.Finish()
-	b.Stopped = true
-	op := a.Put(b.Host.Addr, 8)
-	j.Finish()
-	b.Stopped = false
-	b.Host.Poller.Check() // as a thread does that wakes in the poller
-	next := a.Put(b.Host.Addr, 8)
-	j.Finish()
-	j.Succeeded(next)
-	wantFailure(t, a, op, nal.ErrSilent)
+	each(t, func(t *testing.T, j *naltest.Loopback, _ string) {
+		a, b := j.Add("PTL_TIMEOUT=1"), j.Add()
+		a.Put(b.Host.Addr, 8)
+		j.Finish()
+		b.Stopped = true
+		op := a.Put(b.Host.Addr, 8)
+		j.Finish()
+		b.Stopped = false
+		next := a.Put(b.Host.Addr, 8)
+		j.Finish()
+		j.Succeeded(next)
+		wantFailure(t, a, op, nal.ErrSilent)
+	})
 }
 
 func TestStrangersDoNotDisturbTheJob(t *testing.T) {

@@ -120,3 +120,6 @@ func resetDatagram(id uint64) []byte {
 	b := plain(kindReset, id)
 	return le.AppendUint32(b, checksum(b))
 }
+
+// IsReset reports whether a datagram says that its flow is over.
+func IsReset(b []byte) bool { return len(b) == resetSize && b[0] == kindReset && intact(b) }

@@ -43,6 +43,9 @@ type Setting struct {
 // nals lists the NALs that can be chosen, best first.
 var nals = []string{"shm", "tcp", "udp"}
 
+// MinTimeout is the least that PTL_TIMEOUT can be.
+const MinTimeout = 100 * time.Millisecond
+
 // Levels of logging beyond slog's own.
 const (
 	LevelTrace  = slog.LevelDebug - 4
@@ -188,13 +191,13 @@ func parsePorts(v *Values, text string, _ bool) error {
 }
 
 func parseTimeout(v *Values, text string, _ bool) error {
-	const least, most = 100 * time.Millisecond, 10000 * time.Hour
+	const most = 10000 * time.Hour
 	text = strings.Join(strings.Fields(strings.ToLower(text)), "")
 	d, err := time.ParseDuration(text + "s")
 	if err != nil || strings.HasSuffix(text, "m") {
 		d, err = time.ParseDuration(text)
 	}
-	if err != nil || d < least || d > most {
+	if err != nil || d < MinTimeout || d > most {
 		return fmt.Errorf("give seconds, or a time such as 500ms or 2m, from 100ms to 10000h")
 	}
 	v.Timeout = d

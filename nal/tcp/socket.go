@@ -31,6 +31,7 @@ type socket struct {
 	conn    *link.Conn
 	blocked bool // the kernel had no room, and epoll will say when it has
 	heat    inet.Heat
+	lapse   inet.Lapse
 }
 
 // newSocket takes fd over, even if it fails.
@@ -63,14 +64,6 @@ func (t *transport) segmentList() []mem.Segment {
 }
 
 func (s *socket) ready(events uint32) {
-	// What a peer sent before it reset the connection may belong to operations that
-	// it has failed, so that is left unread. Anything else it sends again.
-	if events&unix.EPOLLERR != 0 && s.conn.Proven() {
-		if errno, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR); errno != 0 {
-			s.fail(unix.Errno(errno))
-			return
-		}
-	}
 	if events&^unix.EPOLLOUT != 0 {
 		s.read()
 	}
@@ -136,6 +129,9 @@ func (s *socket) readOnce() (n int, more bool) {
 		}
 		n, errno = receive(s.fd, ahead)
 	}
+	if errno == 0 && n > 0 {
+		errno = s.checkReset()
+	}
 	switch {
 	case errno == unix.EAGAIN || errno == unix.EINTR:
 		return 0, false
@@ -150,12 +146,19 @@ func (s *socket) readOnce() (n int, more bool) {
 	case direct > 0:
 		s.conn.Landed(min(n, direct), ahead[:max(n-direct, 0)])
 	default:
-		if !s.conn.Proven() {
-			s.t.SetTime(sys.Now())
-		}
 		s.conn.Receive(ahead[:n])
 	}
 	return n, n == direct+len(ahead)
+}
+
+// checkReset follows a read, and returns any error that the kernel has yet to report.
+func (s *socket) checkReset() unix.Errno {
+	now := sys.Now()
+	if s.t.SetTime(now); !s.lapse.Long(now) || !s.conn.Proven() {
+		return 0
+	}
+	errno, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR)
+	return unix.Errno(errno)
 }
 
 func (s *socket) Push() {

@@ -75,15 +75,22 @@ func (in *inbox) attached(i int, level, kind int32) []byte {
 	return nil
 }
 
-// message returns one that receive read: datagrams of size bytes, but for the last.
-func (in *inbox) message(i int) (from netip.AddrPort, b []byte, size int) {
+// message is datagrams from one sender, of size bytes each but for the last.
+type message struct {
+	from  netip.AddrPort
+	bytes []byte
+	size  int
+}
+
+// message returns one that receive read.
+func (in *inbox) message(i int) message {
 	name := &in.names[i]
-	b = in.bytes[i*slotSize:][:in.headers[i].length]
-	size = len(b)
+	b := in.bytes[i*slotSize:][:in.headers[i].length]
+	size := len(b)
 	if data := in.attached(i, unix.IPPROTO_UDP, unix.UDP_GRO); data != nil {
 		size = max(int(binary.NativeEndian.Uint32(data)), 1)
 	}
-	return netip.AddrPortFrom(netip.AddrFrom4(name.Addr), binary.BigEndian.Uint16(portBytes(name))), b, size
+	return message{netip.AddrPortFrom(netip.AddrFrom4(name.Addr), binary.BigEndian.Uint16(portBytes(name))), b, size}
 }
 
 // receiveError reads one error, and the start of the datagram that met it.

@@ -4,6 +4,7 @@ package udp
 import (
 	"errors"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -16,6 +17,8 @@ import (
 const (
 	// socketBuffer is cut by the kernel to net.core.rmem_max and wmem_max.
 	socketBuffer = 8 << 20
+	// messageWeight is less than the kernel counts against it for any datagram.
+	messageWeight = 256
 	// ipOverhead is the IPv4 and UDP headers.
 	ipOverhead = 28
 	// fallbackMTU serves when the kernel cannot be asked.
@@ -27,13 +30,14 @@ const (
 // transport is also its flows' link.Wire.
 type transport struct {
 	inet.Base
-	host *nal.Host
-	mux  *link.Mux
-	fd   int
-	heat inet.Heat
-	busy bool // the last read found something
-	in   *inbox
-	out  outbox
+	host  *nal.Host
+	mux   *link.Mux
+	fd    int
+	heat  inet.Heat
+	lapse inet.Lapse
+	busy  bool // the last read found something
+	in    *inbox
+	out   outbox
 
 	// waiting is what the socket had no room for, while it is Full.
 	waiting     []byte
@@ -113,17 +117,44 @@ func (t *transport) read() bool {
 	}
 	t.heat.Stoke()
 	now := sys.Now()
+	if t.lapse.Long(now) {
+		t.catchUp(n)
+		return true
+	}
 	for i := range n {
-		from, b, size := t.in.message(i)
-		for {
-			n := min(size, len(b))
-			t.mux.Receive(from, b[:n], now)
-			if b = b[n:]; len(b) == 0 {
-				break
+		t.deliver(t.in.message(i), now)
+	}
+	return true
+}
+
+func (t *transport) deliver(m message, now sys.Time) {
+	for b := m.bytes; len(b) > 0; b = b[min(m.size, len(b)):] {
+		t.mux.Receive(m.from, b[:min(m.size, len(b))], now)
+	}
+}
+
+// catchUp takes the n messages in the inbox and all that wait behind them, and acts
+// on the resets first.
+func (t *transport) catchUp(n int) {
+	var all []message
+	for kept := 0; n > 0; n = t.in.receive(t.fd, inboxSlots) {
+		for i := range n {
+			m := t.in.message(i)
+			m.bytes = slices.Clone(m.bytes)
+			all, kept = append(all, m), kept+len(m.bytes)+messageWeight
+		}
+		if kept > 2*socketBuffer { // more than was waiting
+			break
+		}
+	}
+	now := sys.Now()
+	for _, resets := range []bool{true, false} {
+		for _, m := range all {
+			if link.IsReset(m.bytes) == resets {
+				t.deliver(m, now)
 			}
 		}
 	}
-	return true
 }
 
 // readErrors takes what ICMP and the kernel have said of earlier datagrams.
