@@ -119,3 +119,14 @@ func (r Region) Readable() (ok bool) {
 
 //go:noinline
 func touch(p *byte) byte { return *p }
+
+// GatherAt is Gather for the user's array of count segments at addr. It also
+// reports false if that is inaccessible.
+func GatherAt(addr uintptr, count int) (Region, bool) {
+	segments := make([]Segment, count)
+	raw := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(segments))), count*int(unsafe.Sizeof(Segment{})))
+	if !At(addr, uint64(len(raw))).Load(raw) {
+		return Region{}, false
+	}
+	return Gather(segments)
+}

@@ -167,7 +167,7 @@ func (c *conn) meet(greeting []byte, fds []int) error {
 	if c.peerPool, err = adoptMemory(fds[0], poolSize, unix.PROT_READ); err != nil || !accepting {
 		return err
 	}
-	mapping, err := adoptMemory(fds[1], segmentSize, unix.PROT_READ|unix.PROT_WRITE)
+	mapping, err := adoptMemory(fds[1], segmentSize, sys.ReadWrite)
 	if err != nil {
 		return err
 	}

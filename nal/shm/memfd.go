@@ -18,7 +18,7 @@ func createMemory(name string, size int) (fd int, mapping []byte, err error) {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err == nil {
-		mapping, err = sys.Map(fd, size, unix.PROT_READ|unix.PROT_WRITE)
+		mapping, err = sys.Map(fd, size, sys.ReadWrite)
 	}
 	if err != nil {
 		sys.Close(fd)

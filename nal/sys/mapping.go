@@ -6,6 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// ReadWrite is the usual protection.
+const ReadWrite = unix.PROT_READ | unix.PROT_WRITE
+
 // Map maps size bytes of fd, shared, or fresh zeroed memory if fd is negative.
 // Pages are taken only when touched, and a forked child inherits none of a file's.
 func Map(fd, size, protection int) ([]byte, error) {

@@ -1,0 +1,197 @@
+package core
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"portals/nal"
+	"portals/nal/mem"
+	"portals/nal/sys"
+)
+
+const (
+	// Every choreRounds rounds of polling, the engine reads the clock and runs timers.
+	choreRounds = 32
+
+	// It then also asks the kernel about its descriptors, which costs about 300 ns:
+	// seldom while other work keeps coming, and often once it has stopped.
+	busyCheckInterval = 30 * time.Microsecond
+	idleCheckInterval = 2 * time.Microsecond
+
+	// After this long without work, a peer that has left our requests unread is roused.
+	nudgeAfter = 15 * time.Microsecond
+)
+
+// progress is the state of the loop that drives the transports. Any thread that
+// holds the lock may run a round of it.
+type progress struct {
+	poller     *sys.Poller // nil while no interface is open
+	bell       sys.Flag    // rouses the progress thread; open with poller
+	transports []nal.Transport
+	nudgers    []nal.Nudger
+
+	wrote        bool // frames may await a flush
+	rounds       uint32
+	workedRounds uint64
+	overdue      atomic.Bool // the progress thread asks for chores in the next round
+
+	// As of the latest chores.
+	now, idleSince, checked sys.Time
+	workedBefore            uint64
+
+	sleeping bool // a thread is in poller.Wait
+	kicked   bool
+	ready    sys.Ready
+
+	// visits counts the rounds that the application has run. The progress thread
+	// reads it without the lock.
+	visits uint64
+
+	waiting
+	service *service // nil while no interface is open
+}
+
+func (e *Engine) openPoller() (err error) {
+	if e.poller != nil {
+		return nil
+	}
+	if e.bell, err = sys.NewFlag(); err != nil {
+		return fmt.Errorf("creating an eventfd: %w", err)
+	}
+	if e.poller, err = sys.NewPoller(); err != nil {
+		e.bell.Close()
+	}
+	return err
+}
+
+func (e *Engine) closePoller() {
+	if e.poller != nil {
+		e.poller.Close()
+		e.bell.Close()
+		e.poller = nil
+	}
+}
+
+// flush fires what is due, and sends what has been written.
+func (e *Engine) flush() {
+	for again := true; again; again = len(e.due) > 0 {
+		e.catchUp()
+		for _, t := range e.transports {
+			t.Flush()
+		}
+	}
+	e.wrote = false
+}
+
+// round drives the transports once, and reports whether they had anything to do.
+func (e *Engine) round() (worked bool) {
+	for _, t := range e.transports {
+		worked = t.Poll() || worked
+	}
+	if worked {
+		e.workedRounds++
+	}
+	if e.rounds++; e.rounds%choreRounds == 0 || e.overdue.Load() {
+		worked = e.chores(false) || worked
+	}
+	e.flush()
+	return worked
+}
+
+// look is a round on the application's behalf.
+func (e *Engine) look() bool {
+	mem.Publish64(&e.visits, e.visits+1)
+	return e.round()
+}
+
+// pollFully is a look that misses no peer, for a call that would otherwise fail.
+func (e *Engine) pollFully() {
+	e.chores(true)
+	e.look()
+}
+
+// chores runs timers, and the handlers of descriptors if it is time to or check is set.
+func (e *Engine) chores(check bool) (worked bool) {
+	if e.poller == nil {
+		return false
+	}
+	if e.overdue.Load() {
+		e.overdue.Store(false)
+	}
+	if e.now = sys.Now(); e.workedRounds != e.workedBefore {
+		e.workedBefore, e.idleSince = e.workedRounds, e.now
+	}
+	for _, t := range e.transports {
+		t.Tick(e.now)
+	}
+	idle, interval := e.now-e.idleSince, busyCheckInterval
+	if idle >= idleCheckInterval {
+		interval = idleCheckInterval
+	}
+	if check || e.now-e.checked >= interval {
+		e.checked = e.now
+		if worked = e.poller.Check(); worked {
+			e.workedRounds++
+		}
+	}
+	if idle >= nudgeAfter && !e.crowded {
+		e.nudge()
+	}
+	return worked
+}
+
+func (e *Engine) nudge() {
+	for _, n := range e.nudgers {
+		n.Nudge()
+	}
+}
+
+// sleep lets go of the lock until a transport has work, another thread has news,
+// or the deadline. It reports whether a transport had. No other thread is sleeping.
+func (e *Engine) sleep(deadline sys.Time) (worked bool) {
+	for _, t := range e.transports {
+		due := t.Arm()
+		if due == 0 {
+			return true
+		}
+		deadline = min(deadline, due)
+	}
+	e.poller.TakeStirred()
+	e.sleeping, e.kicked = true, false
+	e.leave()
+	e.poller.Wait(&e.ready, deadline)
+	e.enter()
+	e.sleeping = false
+	if worked = e.poller.Finish(&e.ready); worked {
+		e.workedRounds++
+	}
+	e.checked = sys.Now()
+	e.chores(false)
+	e.flush()
+	return worked
+}
+
+// kick wakes the thread that is in sleep, if there is one.
+func (e *Engine) kick() {
+	if e.sleeping && !e.kicked {
+		e.kicked = true
+		e.poller.Kick()
+	}
+}
+
+// share lets other threads have the lock, if they want it.
+func (e *Engine) share() {
+	if e.lock.wanted.Load() > 0 {
+		e.leave()
+		e.lock.giveWay()
+		e.enter()
+	}
+}
+
+// pause lets go of the lock for about d.
+func (e *Engine) pause(d time.Duration) {
+	e.leave()
+	sys.Pause(d)
+	e.enter()
+}

@@ -1,0 +1,154 @@
+package core
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"portals/nal"
+	"portals/nal/sys"
+)
+
+// standbyTick is how often the progress thread checks that the application is
+// still polling. Each check costs a busy core about 5 µs.
+const standbyTick = time.Millisecond
+
+// service is the progress thread, which drives the transports when the
+// application does not.
+//
+// While the application polls, the thread stands by: no doorbell is armed, and it
+// only looks in every standbyTick. When a tick passes with no poll, or a waiting
+// peer nudges it, it takes over and sleeps in the poller, until it finds that the
+// application is back. While a waiter sleeps in the poller, it is parked.
+type service struct {
+	e       *Engine
+	nudgers []nal.Nudger
+	bell    sys.Flag
+	fds     []unix.PollFd // the bell, then the nudgers' alarms
+
+	stop, stopped atomic.Bool
+	summoned      atomic.Bool // the application has gone to sleep outside the library
+
+	// Guarded by the engine's lock.
+	parked, driving bool
+	seen            uint64 // the visits that do not show that the application is back
+}
+
+// stopProgress precedes opening or closing an interface. It lets go of the lock.
+func (e *Engine) stopProgress() {
+	s := e.service
+	if s == nil {
+		return
+	}
+	s.stop.Store(true)
+	e.bell.Raise()
+	for !s.stopped.Load() {
+		e.kick()
+		e.pause(20 * time.Microsecond)
+	}
+	e.service = nil
+}
+
+// startProgress follows opening or closing an interface. With none left, it frees
+// the poller instead.
+func (e *Engine) startProgress() {
+	e.transports, e.nudgers = nil, nil
+	for _, d := range e.devices {
+		if d != nil {
+			e.transports = append(e.transports, d.net.Transports()...)
+		}
+	}
+	if len(e.transports) == 0 {
+		for len(e.waiters) > 0 { // what they wait for is gone, so they are on their way out
+			e.pause(20 * time.Microsecond)
+		}
+		e.closePoller()
+		return
+	}
+	s := &service{e: e, bell: e.bell, fds: []unix.PollFd{{Fd: int32(e.bell), Events: unix.POLLIN}}}
+	for _, t := range e.transports {
+		if n, ok := t.(nal.Nudger); ok {
+			e.nudgers = append(e.nudgers, n)
+			s.fds = append(s.fds, unix.PollFd{Fd: int32(n.Alarm()), Events: unix.POLLIN})
+		}
+	}
+	s.nudgers, e.service = e.nudgers, s
+	e.poller.Stir()
+	e.handOver()
+	go s.run()
+}
+
+// handOver has the progress thread take over now, and stay despite earlier polls.
+func (e *Engine) handOver() {
+	s := e.service
+	if s == nil {
+		return
+	}
+	if s.seen = e.visits; !s.driving && !s.summoned.Swap(true) {
+		s.bell.Raise()
+	}
+}
+
+func (s *service) unpark() {
+	s.parked = false
+	s.bell.Raise()
+}
+
+func (s *service) run() {
+	runtime.LockOSThread() // for good: the thread ends with the goroutine
+	sys.BecomeService("portals")
+	defer s.stopped.Store(true)
+	for e := s.e; !s.stop.Load(); {
+		if !s.standBy() || !e.lock.try() {
+			continue
+		}
+		e.catchUp()
+		if e.leader == nil {
+			s.drive()
+		}
+		s.parked = e.leader != nil && e.sleeping
+		parked := s.parked
+		if e.leave(); parked && !s.stop.Load() {
+			sys.Doze(s.fds[:1], sys.Never)
+		}
+	}
+}
+
+// standBy waits for a tick, and reports whether the thread is needed.
+func (s *service) standBy() (needed bool) {
+	before := atomic.LoadUint64(&s.e.visits)
+	if sys.Doze(s.fds, sys.Now()+standbyTick) {
+		if s.fds[0].Revents != 0 {
+			s.bell.Lower()
+		}
+		for i, n := range s.nudgers {
+			if s.fds[1+i].Revents != 0 {
+				n.ClearAlarm()
+				needed = true
+			}
+		}
+		return s.summoned.Swap(false) || needed
+	}
+	s.e.overdue.Store(true)
+	return atomic.LoadUint64(&s.e.visits) == before
+}
+
+// drive runs the transports until the application is back.
+func (s *service) drive() {
+	e := s.e
+	s.seen, s.driving = e.visits, true
+	for worked := e.chores(true); !s.stop.Load() && e.leader == nil; {
+		if worked = e.round() || worked; e.visits != s.seen {
+			break
+		}
+		if !worked {
+			e.sleep(sys.Never)
+		}
+		worked = false
+		e.wakeOthers()
+		e.share()
+	}
+	s.driving = false
+}
