@@ -102,6 +102,15 @@ const (
 	OverflowList
 )
 
+// SearchOp says what a search does with the headers that it finds.
+type SearchOp uint8
+
+// The kinds of search.
+const (
+	SearchOnly SearchOp = iota
+	SearchDelete
+)
+
 // AckReq is the kind of acknowledgement that a put asks for.
 type AckReq uint8
 

@@ -186,7 +186,7 @@ func (e *Engine) awaitCounters(w *waiter, handles []Handle, tests []uint64, time
 }
 
 // CTArm returns a descriptor that is readable once the counter reaches test or fails.
-func (e *Engine) CTArm(h Handle, test uint64) (fd int, err error) {
+func (e *Engine) CTArm(h Handle, test uint64) (fd int32, err error) {
 	err = e.withCounter(h, func(c *counter) (err error) {
 		c.test = test
 		fd, err = e.arm(&c.signal, func() bool { return c.reached(test) })

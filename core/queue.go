@@ -233,7 +233,7 @@ func (e *Engine) takeEvents(w *waiter, handles []Handle, events []Event, least u
 }
 
 // EQArm returns a descriptor that is readable once the queue holds an event.
-func (e *Engine) EQArm(h Handle) (int, error) {
+func (e *Engine) EQArm(h Handle) (int32, error) {
 	e.enter()
 	defer e.leave()
 	q, err := e.queue(h)

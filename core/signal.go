@@ -15,7 +15,7 @@ type signal struct {
 }
 
 // arm makes s unreadable until its owner raises it, unless the condition holds already.
-func (e *Engine) arm(s *signal, holds func() bool) (fd int, err error) {
+func (e *Engine) arm(s *signal, holds func() bool) (fd int32, err error) {
 	if !s.open {
 		if s.flag, err = sys.NewFlag(); err != nil {
 			return 0, fmt.Errorf("creating a descriptor to poll: %w", err)
@@ -36,7 +36,7 @@ func (e *Engine) arm(s *signal, holds func() bool) (fd int, err error) {
 	if s.armed {
 		e.handOver() // the caller is about to sleep outside the library
 	}
-	return int(s.flag), nil
+	return int32(s.flag), nil
 }
 
 func (e *Engine) disarm(s *signal) {

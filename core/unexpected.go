@@ -59,19 +59,21 @@ func (e *Engine) dropHeader(dl *delivery) {
 	e.deliveryPool.Put(dl)
 }
 
-// Search looks through a portal's unexpected headers, and claims them if remove is
-// set. a.List is ignored.
-func (e *Engine) Search(a *Append, style Style, remove bool) error {
+// Search looks through a portal's unexpected headers. a.List is ignored.
+func (e *Engine) Search(a *Append, style Style, op SearchOp) error {
 	e.enter()
 	defer e.leave()
 	en := e.entryPool.Get()
 	p, err := e.describe(en, a, style)
+	if err == nil && op > SearchDelete {
+		err = invalid("the search is neither PTL_SEARCH_ONLY nor PTL_SEARCH_DELETE")
+	}
 	if err != nil {
 		e.entryPool.Put(en)
 		return err
 	}
 	e.look()
-	if en.portal, en.state = p, entrySearch; remove {
+	if en.portal, en.state = p, entrySearch; op == SearchDelete {
 		en.state = entryDeleting
 	}
 	found, _ := e.claim(en)

@@ -1,0 +1,42 @@
+# Everyday commands. The build itself is CMake's.
+BUILD ?= build
+VENV := $(BUILD)/venv
+JOBS ?= $(shell nproc)
+
+# Whatever is run from here talks only over loopback.
+export PTL_IFACE_NAME := lo
+export PORTALS_BUILD_DIR := $(abspath $(BUILD))
+
+.PHONY: all demo test lint bench clean
+
+all:
+	cmake -B $(BUILD) -DPORTALS_TESTS=ON
+	cmake --build $(BUILD) -j $(JOBS)
+
+demo:
+	cmake -B $(BUILD)
+	cmake --build $(BUILD) -j $(JOBS) --target portals-demo
+	$(BUILD)/bin/portals-demo
+
+test: all $(VENV)/ready
+	go test -race ./...
+	ctest --test-dir $(BUILD) --output-on-failure
+	$(VENV)/bin/pytest tests
+
+lint: $(VENV)/ready
+	golangci-lint run ./...
+	GOARCH=arm64 go vet ./core/... ./nal/...
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: all $(VENV)/ready
+	$(VENV)/bin/python tests/bench/bench.py $(ARGS)
+
+$(VENV)/ready: tests/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,25 @@
+# libportals-engine.so: the Go engine.
+
+find_program(GO_EXECUTABLE go REQUIRED)
+
+set(PORTALS_ENGINE_FILE libportals-engine.so)
+set(PORTALS_ENGINE_FILE ${PORTALS_ENGINE_FILE} PARENT_SCOPE)
+set(engine ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${PORTALS_ENGINE_FILE})
+
+# Defaults for a runtime that is a guest in someone else's process:
+#   asyncpreemptoff                    it sends the host's threads no signals
+#   invalidptr, cgocheck               a user's address may be anything, and is never Go's
+#   containermaxprocs, updatemaxprocs  the engine sets GOMAXPROCS, and no cgroup file stays open
+set(godebug asyncpreemptoff=1,invalidptr=0,cgocheck=0,containermaxprocs=0,updatemaxprocs=0)
+
+# Go knows what is out of date, so this always runs.
+add_custom_target(portals-engine ALL
+  COMMAND ${CMAKE_COMMAND} -E env CGO_ENABLED=1 CC=${CMAKE_C_COMPILER}
+          ${GO_EXECUTABLE} build -buildmode=c-shared -buildvcs=false -trimpath -tags netgo,osusergo
+          "-ldflags=-X runtime.godebugDefault=${godebug}" -o ${engine} ./capi
+  BYPRODUCTS ${engine}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMENT "Building the Go engine"
+  VERBATIM)
+
+install(FILES ${engine} DESTINATION ${CMAKE_INSTALL_LIBDIR})
