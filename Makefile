@@ -2,6 +2,8 @@
 BUILD ?= build
 VENV := $(BUILD)/venv
 JOBS ?= $(shell nproc)
+GOLANGCI_LINT ?= golangci-lint
+MAKEFLAGS += --no-print-directory
 
 # Whatever is run from here talks only over loopback.
 export PTL_IFACE_NAME := lo
@@ -24,7 +26,7 @@ test: all $(VENV)/ready
 	$(VENV)/bin/pytest tests
 
 lint: $(VENV)/ready
-	golangci-lint run ./...
+	$(GOLANGCI_LINT) run ./...
 	GOARCH=arm64 go vet ./core/... ./nal/...
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
