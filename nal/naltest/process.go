@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"log/slog"
 	"math/rand/v2"
+	"os"
 	"testing"
 
 	"portals/nal"
@@ -38,9 +39,17 @@ type Op struct {
 // requests match, and short ones take effect, in the order sent,
 // and that nothing happens twice.
 type Job struct {
-	T    testing.TB
-	Ops  []*Op // an operation's index is its HdrData
-	Open int   // operations that have yet to complete
+	T       testing.TB
+	Ops     []*Op // an operation's index is its HdrData
+	OwnUIDs bool  // each process claims its pid as its uid
+	Open    int   // operations that have yet to complete
+}
+
+func (j *Job) uidOf(a nal.Addr) uint32 {
+	if j.OwnUIDs {
+		return a.PID()
+	}
+	return uint32(os.Geteuid())
 }
 
 // Process is a nal.Sink.
@@ -66,7 +75,7 @@ func (j *Job) NewProcess(addr nal.Addr, poller *sys.Poller, environ ...string) *
 	p := &Process{job: j, Room: MaxLength, Disabled: map[uint16]bool{}}
 	p.last, p.lastLanded = map[*nal.Session]uint64{}, map[*nal.Session]uint64{}
 	p.Host = nal.Host{
-		Addr: addr, UID: addr.PID(), Settings: values, Poller: poller, Sink: p,
+		Addr: addr, UID: j.uidOf(addr), Settings: values, Poller: poller, Sink: p,
 		Log: slog.New(slog.NewTextHandler(&p.Log, &slog.HandlerOptions{Level: values.LogLevel})),
 		Lost: func(s *nal.Session, untried []*nal.Msg) {
 			p.Causes = append(p.Causes, s.Cause())
@@ -124,7 +133,7 @@ func (j *Job) Succeeded(ops ...*Op) {
 
 func (p *Process) match(s *nal.Session, h *nal.Header) (*Op, nal.Result) {
 	op := p.job.Ops[h.HdrData]
-	if op.Matches++; op.Matches > 1 || s.UID != s.Peer.PID() {
+	if op.Matches++; op.Matches > 1 || s.UID != p.job.uidOf(s.Peer) {
 		p.job.T.Fatalf("operation %d arrived %d times, from uid %d", h.HdrData, op.Matches, s.UID)
 	}
 	if h.Flags&nal.FlagUnreliable == 0 {
