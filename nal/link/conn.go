@@ -67,14 +67,15 @@ func (c *Conn) Peer() nal.Addr {
 func (c *Conn) Proven() bool { return c.state == attached }
 
 // Gather appends the bytes that are waiting to list, within its capacity, which is
-// not zero. They stay put until the next call to anything but Advance. Some may be
-// the user's: if they cannot be read, the carrier calls Fault.
-func (c *Conn) Gather(list []mem.Segment) []mem.Segment {
+// not zero: any set-up message, and up to most bytes of frames. They stay put until
+// the next call to anything but Advance. Some may be the user's: if they cannot be
+// read, the carrier calls Fault.
+func (c *Conn) Gather(list []mem.Segment, most uint64) []mem.Segment {
 	if len(c.out) > 0 {
 		list = mem.Of(c.out).AppendSegments(list)
 	}
 	if c.state == attached {
-		list = c.link.log.gather(list, c.sent)
+		list = c.link.log.gather(list, c.sent, most)
 	}
 	return list
 }

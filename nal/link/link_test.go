@@ -314,7 +314,7 @@ type script struct {
 func (s *script) Close(bool) { s.closed = true }
 
 func (s *script) Push() {
-	for _, segment := range s.conn.Gather(make([]mem.Segment, 0, 64)) {
+	for _, segment := range s.conn.Gather(make([]mem.Segment, 0, 64), maxLent) {
 		s.said = append(s.said, segment.Bytes()...)
 		s.conn.Advance(int(segment.Len))
 	}

@@ -151,13 +151,15 @@ func (g *sendLog) after(offset uint64) []piece {
 	return g.pieces[sort.Search(len(g.pieces), func(i int) bool { return g.pieces[i].end > offset }):]
 }
 
-// gather appends the stream from offset on to list, as far as list's capacity allows.
-func (g *sendLog) gather(list []mem.Segment, offset uint64) []mem.Segment {
+// gather appends up to most bytes from offset on to list, within its capacity.
+func (g *sendLog) gather(list []mem.Segment, offset, most uint64) []mem.Segment {
 	for _, p := range g.after(offset) {
 		for s := range p.from(offset).Segments() {
-			if len(list) == cap(list) {
+			if len(list) == cap(list) || most == 0 {
 				return list
 			}
+			s.Len = min(s.Len, most)
+			most -= s.Len
 			list = append(list, s)
 		}
 	}

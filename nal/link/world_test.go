@@ -213,11 +213,11 @@ func (n *node) newEnd() *end {
 }
 
 func (e *end) Push() {
-	list := e.conn.Gather(make([]mem.Segment, 0, 8))
+	list := e.conn.Gather(make([]mem.Segment, 0, 8), maxLent)
 	if len(list) > 0 {
 		e.node.w.pushes++
 	}
-	for ; len(list) > 0 && len(e.out) < e.room; list = e.conn.Gather(list[:0]) {
+	for ; len(list) > 0 && len(e.out) < e.room; list = e.conn.Gather(list[:0], maxLent) {
 		n := min(int(list[0].Len), e.room-len(e.out))
 		e.out = append(e.out, list[0].Bytes()[:n]...)
 		e.conn.Advance(n)

@@ -18,6 +18,9 @@ const (
 	// after a piece of one: what is read ahead of a data frame costs a second copy.
 	peekAhead = 8 << 10
 	headAhead = 256
+	// maxWrite is the most in one call. The socket takes in no acks during a call, so
+	// that on loopback under BBR, 1 MiB at a time moves half as fast.
+	maxWrite = 256<<10 + 4<<10
 	// readRounds bounds the reads from one socket before others get their turn.
 	readRounds = 4
 )
@@ -163,7 +166,7 @@ func (s *socket) checkReset() unix.Errno {
 
 func (s *socket) Push() {
 	for !s.blocked && s.fd >= 0 {
-		list := s.conn.Gather(s.t.segmentList())
+		list := s.conn.Gather(s.t.segmentList(), maxWrite)
 		if len(list) == 0 {
 			return
 		}

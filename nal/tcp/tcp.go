@@ -4,6 +4,7 @@ package tcp
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -81,8 +82,19 @@ func (t *transport) closeListener() {
 }
 
 func (t *transport) acceptOne() (int, error) {
-	fd, _, err := unix.Accept4(t.listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	fd, from, err := unix.Accept4(t.listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	if from, ok := from.(*unix.SockaddrInet4); ok {
+		t.tuneFor(fd, netip.AddrFrom4(from.Addr))
+	}
 	return sys.Own(fd, err)
+}
+
+// tuneFor turns pacing off within the host, where there is no network to congest.
+// BBR's halves the bandwidth there. Elsewhere the system's choice stands.
+func (t *transport) tuneFor(fd int, peer netip.Addr) {
+	if peer == t.host.Addr.IP() || peer.IsLoopback() {
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // always built in
+	}
 }
 
 func (t *transport) accept(uint32) {
@@ -169,6 +181,7 @@ func (t *transport) connect(fd int, to nal.Addr) error {
 	if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: t.host.Addr.IP().As4()}); err != nil {
 		return &link.Refusal{Cause: fmt.Errorf("binding to %v: %w", t.host.Addr.IP(), err)}
 	}
+	t.tuneFor(fd, to.IP())
 	var errno unix.Errno
 	switch err := unix.Connect(fd, inet.Sockaddr(to)); {
 	case !errors.As(err, &errno), errno == unix.EINPROGRESS, errno == unix.EINTR:
