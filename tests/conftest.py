@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 # A test that takes the `nal` fixture runs once for each of these.
-NALS = ["shm"]
+NALS = ["shm", "tcp", "udp"]
 
 ROOT = Path(__file__).resolve().parent.parent
 
