@@ -1,0 +1,18 @@
+find_package(Threads REQUIRED)
+
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.c)
+add_executable(conformance ${conformance_sources})
+target_compile_definitions(conformance PRIVATE _GNU_SOURCE)
+# The atomics are compared with C's arithmetic, so signed overflow must be defined.
+target_compile_options(conformance PRIVATE -std=gnu11 -O1 -fwrapv -Wall -Wextra -Werror)
+target_link_libraries(conformance PRIVATE Portals::portals Threads::Threads m)
+
+# One run of the whole suite. tests/README.md explains the options.
+function(conformance_run name)
+  add_test(NAME conformance.${name} COMMAND conformance ${ARGN})
+endfunction()
+
+conformance_run(self --nal self)
+conformance_run(shm --nal shm)
+conformance_run(shm-polling --nal shm --polling)
+conformance_run(shm-copies-denied --nal shm --deny-copies)

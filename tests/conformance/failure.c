@@ -1,0 +1,244 @@
+/* Peers that stop, die, or are not let in. */
+#include "fixture.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define PIECES 8
+#define BIG (PIECES * BUFFER)
+#define SCRIBBLE 0xee
+enum { UNDER_WAY }; /* on the board: the round whose first bytes have landed */
+
+/* One end of a big transfer. */
+struct end {
+    unsigned char *buffer;
+    bool sending;
+    ptl_handle_eq_t eq;
+    ptl_event_kind_t last_event;
+};
+
+static struct end prepare_end(ptlx_op_kind_t kind)
+{
+    static unsigned char *buffer;
+    if (!buffer)
+        buffer = new_buffer(BIG);
+    struct end end = {buffer, is_initiator == (kind == PTLX_PUT), is_initiator ? initiator_eq : target_eq,
+                      is_target ? target_event(kind) : kind == PTLX_PUT ? PTL_EVENT_SEND : PTL_EVENT_REPLY};
+    for (size_t i = 0; i < PIECES; i++)
+        end.sending ? memcpy(buffer + i * BUFFER, pattern, BUFFER) : memset(buffer + i * BUFFER, 0, BUFFER);
+    return end;
+}
+
+/* Returns, in both ranks, once the first bytes have landed. */
+static struct end start_transfer(ptlx_op_kind_t kind)
+{
+    static unsigned round;
+    struct end end = prepare_end(kind);
+    volatile unsigned char *bytes = end.buffer;
+    ptl_handle_ct_t idle = new_ct();
+    ptl_ct_event_t value;
+    round++;
+    TARGET post(.start = end.buffer, .length = BIG, .options = PTL_ME_USE_ONCE | PTL_ME_EVENT_UNLINK_DISABLE);
+    if (is_initiator) {
+        ptl_handle_md_t md = new_md(.start = end.buffer, .length = BIG);
+        launch(.kind = kind, .put_md = md, .get_md = md, .length = BIG, .ack_req = PTL_NO_ACK_REQ);
+    }
+    while (board[UNDER_WAY] < round) {
+        if (!end.sending && (bytes[0] || bytes[BIG - 1]))
+            board[UNDER_WAY] = round;
+        else
+            RETURNS(PTL_CT_NONE_REACHED, PtlCTPoll(&idle, &(ptl_size_t){1}, 1, 0, &value, &(unsigned){0}));
+    }
+    return end;
+}
+
+/* If the transfer ends in time, checks it, and takes the buffer back by scribbling. */
+static bool finish(const struct end *end, ptl_time_t timeout, bool may_fail)
+{
+    ptl_event_t event;
+    int code = PtlEQPoll(&end->eq, 1, timeout, &event, &(unsigned){0});
+    if (code == PTL_EQ_EMPTY)
+        return false;
+    OK(code);
+    EQUAL(event.type, end->last_event);
+    EQUAL(event.ni_fail_type, may_fail && event.ni_fail_type ? PTL_NI_UNDELIVERABLE : PTL_NI_OK);
+    for (size_t i = PIECES; i-- > 0 && event.ni_fail_type == PTL_NI_OK;)
+        SAME(end->buffer + i * BUFFER, pattern, BUFFER);
+    memset(end->buffer, SCRIBBLE, BIG);
+    return true;
+}
+
+/* If the survivor is told that its buffer is free while the peer is stopped, the peer
+ * must neither write it nor deliver what it then holds. */
+CASE(a_stopped_peer_touches_nothing_after_completion, APART)
+{
+    for (int round = 0; round < 8; round++) {
+        int victim = round % 2;
+        struct end end = start_transfer(round / 2 % 2 ? PTLX_GET : PTLX_PUT);
+        bool done = false;
+        if (rank != victim) {
+            stop_rank(victim, 10000);
+            done = finish(&end, 40, false);
+            resume_rank(victim);
+        }
+        EVERYONE if (!done) finish(&end, PTL_TIME_FOREVER, false);
+        FILLED(end.buffer, SCRIBBLE, BIG);
+    }
+}
+
+/* PtlNIFini may have to wait for the peer, which therefore resumes by itself. */
+static void close_while_stopped(ptlx_op_kind_t kind, int victim)
+{
+    struct end end = start_transfer(kind);
+    EVERYONE {
+        if (rank == victim) {
+            finish(&end, PTL_TIME_FOREVER, true);
+            continue;
+        }
+        stop_rank(victim, 1300);
+        close_ni();
+        memset(end.buffer, SCRIBBLE, BIG);
+        resume_rank(victim);
+    }
+    FILLED(end.buffer, SCRIBBLE, BIG);
+}
+
+CASE(closing_while_a_put_target_is_stopped, APART) { close_while_stopped(PTLX_PUT, 1); }
+CASE(closing_while_a_put_initiator_is_stopped, APART) { close_while_stopped(PTLX_PUT, 0); }
+CASE(closing_while_a_get_target_is_stopped, APART) { close_while_stopped(PTLX_GET, 1); }
+CASE(closing_while_a_get_initiator_is_stopped, APART) { close_while_stopped(PTLX_GET, 0); }
+
+static void kill_in_mid_transfer(ptlx_op_kind_t kind, int victim)
+{
+    struct end end = start_transfer(kind);
+    if (rank == victim) {
+        finish(&end, PTL_TIME_FOREVER, false);
+        pause();
+    }
+    kill_rank(victim);
+    finish(&end, PTL_TIME_FOREVER, true);
+    OK(PtlPTFree(ni, PT));
+}
+
+CASE(a_put_target_dies_in_mid_transfer, APART) { kill_in_mid_transfer(PTLX_PUT, 1); }
+CASE(a_put_initiator_dies_in_mid_transfer, APART) { kill_in_mid_transfer(PTLX_PUT, 0); }
+CASE(a_get_target_dies_in_mid_transfer, APART) { kill_in_mid_transfer(PTLX_GET, 1); }
+CASE(a_get_initiator_dies_in_mid_transfer, APART) { kill_in_mid_transfer(PTLX_GET, 0); }
+CASE(a_peer_in_another_pid_namespace_dies, SHM_ONLY | OWN_PIDS) { kill_in_mid_transfer(PTLX_PUT, 1); }
+
+CASE(rule10_each_operation_on_a_dead_peer_fails_once, APART)
+{
+    enum { PENDING = 1500 };
+    static bool failed[PENDING];
+    TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    INITIATOR {
+        ptl_handle_ct_t ct = new_ct();
+        ptl_handle_md_t md = new_md(.ct_handle = ct, .options = PTL_MD_EVENT_SEND_DISABLE | PTL_MD_EVENT_CT_ACK |
+                                                                PTL_MD_EVENT_CT_REPLY);
+        put();
+        stop_rank(1, 20000);
+        for (size_t i = 0; i < PENDING; i++) {
+            ptlx_op_kind_t kind = i % (PTLX_SWAP + 1);
+            launch(OF_KIND(kind), .put_md = md, .get_md = md, .user_ptr = TAG(i),
+                   .length = kind <= PTLX_GET && i % 3 == 0 ? LONG : (size_t)8 << i % 8);
+        }
+        kill_rank(1);
+        for (size_t i = 0; i < PENDING; i++) {
+            ptl_event_t event;
+            OK(PtlEQWait(initiator_eq, &event));
+            EQUAL(event.ni_fail_type, PTL_NI_UNDELIVERABLE);
+            CHECK((size_t)event.user_ptr < PENDING && !failed[(size_t)event.user_ptr]);
+            failed[(size_t)event.user_ptr] = true;
+        }
+        expect_count(ct, 0, PENDING);
+        OK(PtlMDRelease(md));
+        EQUAL(statistic("peers_lost"), 1);
+        fails(PTL_NI_UNDELIVERABLE, .kind = PTLX_GET);
+    }
+}
+
+static int open_descriptors(void)
+{
+    int count = 0;
+    DIR *dir = opendir("/proc/self/fd");
+    while (readdir(dir))
+        count++;
+    closedir(dir);
+    return count;
+}
+
+/* Counts shared mappings, each of which must be of memory that has no name on disk. */
+static int shared_mappings(void)
+{
+    char line[512], rights[8];
+    int count = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (fgets(line, sizeof line, maps)) {
+        if (sscanf(line, "%*s %7s", rights) == 1 && strcmp(rights, "rw-s") == 0) {
+            CHECK(strstr(line, "(deleted)"));
+            count++;
+        }
+    }
+    fclose(maps);
+    return count;
+}
+
+CASE(a_dead_peer_leaves_nothing_behind, SHM_ONLY | UNOPENED)
+{
+    char ports[32];
+    open_fixture(NULL); /* the runtime keeps a few descriptors of its own */
+    EVERYONE close_ni();
+    int descriptors = open_descriptors(), mappings = shared_mappings();
+    open_fixture(NULL);
+    int idle_descriptors = open_descriptors();
+    EVERYONE post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    EVERYONE put(.target = process(!rank), .length = LONG);
+    CHECK(shared_mappings() > mappings);
+    INITIATOR {
+        kill_rank(1);
+        EVENTUALLY(open_descriptors() == idle_descriptors);
+        close_ni();
+        EQUAL(open_descriptors(), descriptors);
+        EQUAL(shared_mappings(), mappings);
+        snprintf(ports, sizeof ports, "%u", target.phys.pid);
+        setenv("PTL_PORT_RANGE", ports, 1);
+        OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
+    }
+}
+
+CASE(a_peer_can_come_back_at_the_same_address, APART | UNOPENED)
+{
+    char ports[32];
+    for (int round = 0; round < 3; round++) {
+        open_fixture(NULL);
+        TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
+        INITIATOR put(.length = LONG, .put_offset = round);
+        TARGET {
+            SAME(remote, pattern + round, LONG);
+            close_ni();
+            snprintf(ports, sizeof ports, "%u", target.phys.pid);
+            setenv("PTL_PORT_RANGE", ports, 1);
+        }
+        INITIATOR {
+            fails(PTL_NI_UNDELIVERABLE, .kind = PTLX_GET);
+            OK(PtlPTFree(ni, PT));
+        }
+    }
+}
+
+CASE(another_user_is_not_let_in, SHM_ONLY | UNOPENED)
+{
+    OK(PtlInit()); /* first, since the other user may be unable to read the library */
+    if (is_target && setuid(65534) != 0)
+        skip("the right to change user");
+    open_fixture(NULL);
+    EVERYONE post();
+    EVERYONE {
+        fails(PTL_NI_UNDELIVERABLE, .target = process(!rank));
+        fails(PTL_NI_UNDELIVERABLE, .target = process(!rank), .kind = PTLX_GET, .length = LONG);
+    }
+    FILLED(remote, 0, 8);
+    EQUAL(statistic("messages_received"), 0);
+}

@@ -1,0 +1,330 @@
+/* Opening and closing, handles, and limits. */
+#include "fixture.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#define PHYSICAL_ME (PTL_NI_MATCHING | PTL_NI_PHYSICAL)
+
+static int open_ni(unsigned options, ptl_pid_t pid, ptl_handle_ni_t *handle)
+{
+    return PtlNIInit(PTL_IFACE_DEFAULT, options, pid, NULL, NULL, handle);
+}
+
+static void nothing_works(ptl_handle_any_t h)
+{
+    ptl_event_t event;
+    ptl_ct_event_t value;
+    RETURNS(PTL_NO_INIT, open_ni(PHYSICAL_ME, PTL_PID_ANY, &h));
+    RETURNS(PTL_NO_INIT, PtlNIFini(h));
+    RETURNS(PTL_NO_INIT, PtlEQGet(target_eq, &event));
+    RETURNS(PTL_NO_INIT, PtlCTGet(h, &value));
+    RETURNS(PTL_NO_INIT, PtlCTAlloc(h, &h));
+    RETURNS(PTL_NO_INIT, PtlStartBundle(h));
+    RETURNS(PTL_NO_INIT, PtlAtomicSync());
+    RETURNS(PTL_NO_INIT, try_post());
+    for (ptlx_op_kind_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++)
+        RETURNS(PTL_NO_INIT, issue(OP(OF_KIND(kind))));
+}
+
+CASE(rule21_references_are_counted, ALONE | UNOPENED)
+{
+    ptl_handle_ni_t again;
+    ptl_ni_limits_t granted;
+    PtlFini();
+    nothing_works(1);
+    open_fixture(NULL);
+    OK(PtlInit());
+    OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, &(ptl_ni_limits_t){.max_mds = 1}, &granted, &again));
+    EQUAL(again, ni);
+    EQUAL(granted.max_mds, limits.max_mds);
+    OK(PtlNIFini(again));
+    PtlFini();
+    post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    put();
+    close_ni();
+    INVALID(PtlNIFini(ni));
+    INVALID(PtlMDRelease(source_md));
+    INVALID(PtlEQFree(target_eq));
+    PtlFini();
+    nothing_works(ni);
+}
+
+CASE(rule21_everything_works_again_after_fini, UNOPENED | BOTH_ADDRESSES)
+{
+    for (int round = 0; round < 4; round++) {
+        ptl_handle_md_t old = source_md;
+        open_fixture(NULL);
+        INVALID(PtlMDRelease(old));
+        TARGET post_overflow(.options = PTL_ME_EVENT_COMM_DISABLE);
+        INITIATOR put(.length = LONG, .put_offset = round);
+        TARGET SAME(remote, pattern + round, LONG);
+        OK(issue_triggered(OP(), new_ct(), 1));
+        if (round < 3) { /* with entries, a header and a trigger left behind */
+            OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
+            close_ni();
+            PtlFini();
+        }
+    }
+}
+
+CASE(closing_one_ni_leaves_the_others_working, 0)
+{
+    ptl_handle_ni_t other;
+    OK(open_ni(PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, &other));
+    CHECK(!PtlHandleIsEqual(other, ni));
+    TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    INITIATOR {
+        put();
+        launch(.length = BUFFER);
+        OK(PtlNIFini(other));
+        await_op(OP(), PTL_NI_OK);
+    }
+    TARGET SAME(remote, pattern, BUFFER);
+}
+
+CASE(unwaited_puts_survive_closing, APART)
+{
+    enum { MESSAGES = 2000 };
+    ptl_handle_ct_t ct = new_ct();
+    TARGET post(.ct = ct, .options = PTL_ME_EVENT_CT_COMM | PTL_ME_EVENT_COMM_DISABLE);
+    INITIATOR {
+        for (size_t i = 0; i < MESSAGES; i++)
+            launch(.ack_req = PTL_NO_ACK_REQ, .put_offset = 8 * i, .remote_offset = 8 * i);
+        close_ni();
+    }
+    TARGET {
+        expect_count(ct, MESSAGES, 0);
+        SAME(remote, pattern, 8 * MESSAGES);
+    }
+}
+
+CASE(rule23_handles_and_indices_agree_between_processes, EVERY_KIND)
+{
+    ptl_pt_index_t index;
+    INITIATOR board[0] = ni;
+    EQUAL(ni, board[0]);
+    for (ptl_pt_index_t i = 0; i <= PT; i++) {
+        OK(PtlPTAlloc(ni, 0, PTL_EQ_NONE, PTL_PT_ANY, &index));
+        EQUAL(index, i + (i == PT));
+    }
+    OK(PtlPTFree(ni, 2));
+    OK(PtlPTAlloc(ni, 0, PTL_EQ_NONE, PTL_PT_ANY, &index));
+    EQUAL(index, 2);
+}
+
+CASE(identities_and_maps, BOTH_ADDRESSES)
+{
+    ptl_process_t id, map[MAX_RANKS + 1] = {0}, me = process(rank);
+    ptl_size_t size;
+    OK(PtlGetId(ni, &id));
+    SAME(&id, &me, logical ? sizeof id.rank : sizeof id);
+    OK(PtlGetPhysId(ni, &id));
+    CHECK(id.phys.pid >= PTL_PID_MAX && id.phys.pid < PTL_PID_ANY);
+    if (!logical) {
+        INVALID(PtlSetMap(ni, 1, &id));
+        INVALID(PtlGetMap(ni, 1, map, &size));
+        return;
+    }
+    OK(PtlGetMap(ni, 0, NULL, &size));
+    EQUAL(size, ranks);
+    OK(PtlGetMap(ni, COUNT(map), map, &size));
+    SAME(&map[rank], &id, sizeof id);
+    EQUAL(map[ranks].phys.nid, 0);
+    INVALID(issue(OP(.target = {.rank = (ptl_rank_t)ranks})));
+
+    /* A new map, which also names a process that does not exist. */
+    memmove(map + 1, map, (size_t)ranks * sizeof id);
+    map[0].phys.pid = 1;
+    EVERYONE OK(PtlSetMap(ni, (ptl_size_t)ranks + 1, map));
+    memset(map, 0, sizeof map);
+    OK(PtlGetId(ni, &id));
+    EQUAL(id.rank, rank + 1);
+    TARGET post(.from = {.rank = 1});
+    INITIATOR put(.target = {.rank = (ptl_rank_t)ranks});
+    TARGET EQUAL(expect(target_eq, PTL_EVENT_PUT).initiator.rank, 1);
+}
+
+CASE(a_logical_ni_starts_with_no_map, ALONE)
+{
+    ptl_handle_ni_t unmapped;
+    ptl_process_t id;
+    ptl_size_t size;
+    OK(open_ni(PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, &unmapped));
+    RETURNS(PTL_NO_SPACE, PtlGetMap(unmapped, 1, &id, &size));
+    OK(PtlGetPhysId(unmapped, &id));
+}
+
+CASE(a_well_known_pid_belongs_to_one_process, SHM_ONLY | UNOPENED)
+{
+    ptl_process_t id;
+    OK(PtlInit());
+    INITIATOR { /* other tests on this machine may hold some */
+        int code;
+        for (board[0] = 500; (code = open_ni(PHYSICAL_ME, (ptl_pid_t)board[0], &ni)) == PTL_PID_IN_USE;)
+            board[0]++;
+        OK(code);
+        OK(PtlGetPhysId(ni, &id));
+        EQUAL(id.phys.pid, board[0]);
+    }
+    TARGET RETURNS(PTL_PID_IN_USE, open_ni(PHYSICAL_ME, (ptl_pid_t)board[0], &ni));
+    open_fixture(NULL);
+    INITIATOR post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    TARGET put(.target = {.phys = {initiator.phys.nid, (ptl_pid_t)board[0]}});
+}
+
+/* Every call that takes a handle of any kind refuses h. */
+static void refused_everywhere(ptl_handle_any_t h)
+{
+    ptl_event_t event;
+    ptl_ct_event_t value = {0};
+    ptl_handle_any_t out;
+    ptl_process_t id;
+    unsigned which;
+    int fd;
+    INVALID(PtlNIHandle(h, &out));
+    INVALID(PtlNIFini(h));
+    INVALID(PtlGetId(h, &id));
+    INVALID(PtlCTAlloc(h, &out));
+    INVALID(PtlEQAlloc(h, 1, &out));
+    INVALID(PtlStartBundle(h));
+    INVALID(PtlMDRelease(h));
+    INVALID(PtlMEUnlink(h));
+    INVALID(PtlLEUnlink(h));
+    INVALID(PtlEQFree(h));
+    INVALID(PtlEQGet(h, &event));
+    INVALID(PtlEQWait(h, &event));
+    INVALID(PtlEQPoll(&h, 1, 0, &event, &which));
+    INVALID(PtlXEQArm(h, &fd));
+    INVALID(PtlCTFree(h));
+    INVALID(PtlCTGet(h, &value));
+    INVALID(PtlCTSet(h, value));
+    INVALID(PtlCTInc(h, value));
+    INVALID(PtlCTWait(h, 0, &value));
+    INVALID(PtlCTPoll(&h, &value.success, 1, 0, &value, &which));
+    INVALID(PtlCTCancelTriggered(h));
+    INVALID(PtlXCTArm(h, 0, &fd));
+    INVALID(issue_triggered(OP(), h, 0));
+    for (ptlx_op_kind_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++)
+        INVALID(issue(OP(OF_KIND(kind), .put_md = h, .get_md = h)));
+}
+
+enum { MD_KIND, ENTRY_KIND, CT_KIND, EQ_KIND, KINDS };
+
+static ptl_handle_any_t allocate(int kind)
+{
+    return kind == MD_KIND ? new_md() : kind == ENTRY_KIND ? post() : kind == CT_KIND ? new_ct() : new_eq(1);
+}
+
+static int (*const release[KINDS])(ptl_handle_any_t) = {PtlMDRelease, unlink_entry, PtlCTFree, PtlEQFree};
+
+CASE(rule20_stale_and_made_up_handles_are_refused, ALONE | BOTH_LISTS)
+{
+    ptl_handle_any_t live[KINDS], owner;
+    for (int kind = 0; kind < KINDS; kind++) {
+        ptl_handle_any_t stale = allocate(kind);
+        OK(release[kind](stale));
+        live[kind] = allocate(kind);
+        CHECK(!PtlHandleIsEqual(stale, live[kind]) && PtlHandleIsEqual(live[kind], live[kind]));
+        refused_everywhere(stale);
+        OK(PtlNIHandle(live[kind], &owner));
+        EQUAL(owner, ni);
+        for (int other = 0; other < KINDS; other++)
+            if (other != kind)
+                INVALID(release[other](live[kind]));
+    }
+    refused_everywhere(0);
+    refused_everywhere(PTL_INVALID_HANDLE);
+    refused_everywhere(PTL_EQ_NONE);
+    refused_everywhere(PTL_CT_NONE);
+    for (int i = 0; i < 2000; i++)
+        refused_everywhere((ptl_handle_any_t)draw(1ull << 32));
+    for (int kind = 0; kind < KINDS; kind++)
+        OK(release[kind](live[kind]));
+}
+
+CASE(rule20_a_handle_is_not_soon_reissued, ALONE | LENGTHY)
+{
+    ptl_handle_ct_t first = new_ct(), next;
+    OK(PtlCTFree(first));
+    for (int i = 0; i < 1 << 24; i++) {
+        if (PtlCTAlloc(ni, &next) != PTL_OK || PtlCTFree(next) != PTL_OK)
+            fail("allocation %d failed: %s", i, PtlXLastError());
+        if (next == first || next == 0 || next == PTL_CT_NONE || next == PTL_EQ_NONE || next == PTL_INVALID_HANDLE)
+            fail("allocation %d has the handle %#x", i, next);
+    }
+}
+
+CASE(rule22_default_and_huge_limits, ALONE)
+{
+    ptl_ni_limits_t huge = {INT_MAX, INT_MAX,  INT_MAX,  INT_MAX,  INT_MAX,  INT_MAX,  INT_MAX,  INT_MAX,
+                            INT_MAX, LONG_MAX, LONG_MAX, LONG_MAX, LONG_MAX, LONG_MAX, LONG_MAX, UINT_MAX};
+    ptl_ni_limits_t granted[3] = {limits};
+    ptl_handle_ni_t other;
+    OK(PtlNIInit(0, PTL_NI_NO_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, &huge, &granted[1], &other));
+    OK(PtlNIInit(0, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, &(ptl_ni_limits_t){0}, &granted[2], &other));
+    SAME(&granted[2].max_msg_size, &limits.max_msg_size, 6 * sizeof(ptl_size_t));
+    SAME(&granted[2], &limits, 9 * sizeof(int));
+    for (const ptl_ni_limits_t *l = granted; l < granted + 2; l++) {
+        CHECK(l->max_unexpected_headers >= 1000000 && l->max_triggered_ops >= 100000);
+        CHECK(l->max_entries >= 65536 && l->max_list_size >= 65536 && l->max_mds >= 1024);
+        CHECK(l->max_cts >= 1024 && l->max_eqs >= 256 && l->max_pt_index >= 63 && l->max_iovecs == 1024);
+        CHECK(l->max_msg_size > 1ull << 32 && l->max_atomic_size == l->max_waw_ordered_size);
+        CHECK(l->max_volatile_size >= 32 && l->max_volatile_size <= l->max_atomic_size && l->max_atomic_size % 32 == 0);
+        CHECK(l->max_fetch_atomic_size >= 32 && l->max_atomic_size < LONG_MAX);
+        EQUAL(l->features, PTL_TARGET_BIND_INACCESSIBLE);
+    }
+}
+
+CASE(rule22_small_limits_are_granted_and_enforced, ALONE | UNOPENED | BOTH_LISTS)
+{
+    ptl_ni_limits_t small = {5, 6, 4, 3, 5, 9, 2, 3, 2, 100, 32, 16, 24, 40, 8, 0};
+    ptl_iovec_t pieces[3] = {{source, 1}, {source, 1}, {source, 1}};
+    ptl_handle_any_t h;
+    ptl_pt_index_t index;
+    open_fixture(&small);
+    SAME(&limits, &small, 9 * sizeof(int));
+    SAME(&limits.max_msg_size, &small.max_msg_size, 6 * sizeof(ptl_size_t));
+
+    INVALID(PtlMDBind(ni, &MD(.start = pieces, .length = 3, .options = PTL_IOVEC), &h));
+    INVALID(try_post(.start = pieces, .length = 3, .options = PTL_IOVEC));
+    new_md(.start = pieces, .length = 2, .options = PTL_IOVEC);
+    ptl_handle_any_t last[KINDS] = {new_md(), post(), new_ct(), new_eq(1)};
+    ptl_handle_ct_t ct = new_ct();
+    new_ct();
+    new_eq(1);
+
+    INVALID(PtlPTAlloc(ni, 0, PTL_EQ_NONE, 10, &index));
+    for (int i = 0; i < 9; i++)
+        OK(PtlPTAlloc(ni, 0, PTL_EQ_NONE, PTL_PT_ANY, &index));
+    RETURNS(PTL_PT_FULL, PtlPTAlloc(ni, 0, PTL_EQ_NONE, PTL_PT_ANY, &index));
+    post();
+    post_overflow();
+    RETURNS(PTL_LIST_TOO_LONG, try_post());
+    post(.pt = 0);
+    post(.pt = 0);
+
+    for (int round = 0; round < 2; round++) {
+        RETURNS(PTL_NO_SPACE, PtlMDBind(ni, &MD(), &h));
+        RETURNS(PTL_NO_SPACE, try_post(.pt = 1));
+        RETURNS(PTL_NO_SPACE, PtlCTAlloc(ni, &h));
+        RETURNS(PTL_NO_SPACE, PtlEQAlloc(ni, 1, &h));
+        for (int kind = 0; kind < KINDS; kind++) {
+            OK(release[kind](last[kind]));
+            last[kind] = allocate(kind);
+        }
+        OK(PtlTriggeredCTInc(last[CT_KIND], (ptl_ct_event_t){1, 0}, ct, 1));
+        OK(PtlTriggeredCTSet(last[CT_KIND], (ptl_ct_event_t){1, 0}, ct, 1));
+        for (ptlx_op_kind_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++)
+            RETURNS(PTL_NO_SPACE, issue_triggered(OP(OF_KIND(kind)), ct, 1));
+        OK(round ? PtlCTCancelTriggered(ct) : PtlCTSet(ct, (ptl_ct_event_t){1, 0}));
+        OK(PtlCTSet(ct, (ptl_ct_event_t){0, 0}));
+    }
+    OK(issue_triggered(OP(), ct, 1));
+
+    static const ptl_size_t longest[] = {100, 100, 32, 16, 16};
+    for (ptlx_op_kind_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++) {
+        succeeds(OF_KIND(kind), .pt_index = 0, .datatype = PTL_INT8_T, .length = longest[kind]);
+        INVALID(issue(OP(OF_KIND(kind), .pt_index = 0, .datatype = PTL_INT8_T, .length = longest[kind] + 1)));
+    }
+}
