@@ -159,6 +159,9 @@ func (e *Engine) CTPoll(handles []Handle, tests []uint64, timeout uint32) (which
 }
 
 func (e *Engine) awaitCounters(w *waiter, handles []Handle, tests []uint64, timeout uint32) (int, Count, error) {
+	if e.aborted() { // whatever the handles: the thread that aborted may have freed them since
+		return 0, Count{}, errAborted
+	}
 	if len(handles) == 0 {
 		return 0, Count{}, invalid("there is no counter to wait for")
 	}

@@ -196,6 +196,9 @@ func (e *Engine) EQTake(handles []Handle, events []Event, least uint64, timeout 
 }
 
 func (e *Engine) takeEvents(w *waiter, handles []Handle, events []Event, least uint64, timeout uint32) (int, int, error) {
+	if e.aborted() { // whatever the handles: the thread that aborted may have freed them since
+		return 0, 0, errAborted
+	}
 	if len(handles) == 0 || len(events) == 0 || least > uint64(len(events)) {
 		return 0, 0, invalid("there must be a queue, and room for at least one event and for all that are awaited")
 	}

@@ -161,6 +161,10 @@ CASE(rule17_abort_ends_every_wait_until_fini, ALONE | UNOPENED)
     end_waits(PtlAbort, PTL_ABORTED, PTL_ABORTED);
     for (size_t way = 0; way < WAYS; way++)
         EQUAL(wait_for_ever(TAG(way)), PTL_ABORTED);
+    OK(PtlCTFree(shared_ct)); /* which is what a program aborts for */
+    OK(PtlEQFree(target_eq));
+    for (size_t way = 0; way < WAYS; way++)
+        EQUAL(wait_for_ever(TAG(way)), PTL_ABORTED);
     RETURNS(PTL_ABORTED, PtlEQPoll(&target_eq, 1, 0, &(ptl_event_t){0}, &(unsigned){0}));
     PtlFini();
     open_fixture(NULL);
