@@ -33,27 +33,3 @@ func Close(fd int) {
 	}
 	_ = unix.Close(fd) // Linux frees the descriptor whatever it returns
 }
-
-// Flag is an eventfd: a descriptor that is readable from Raise until Lower.
-type Flag int
-
-// NewFlag returns a lowered flag.
-func NewFlag() (Flag, error) {
-	fd, err := Own(unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK))
-	return Flag(fd), err
-}
-
-// Raise makes f readable. It fails only when f already is.
-func (f Flag) Raise() {
-	one := [8]byte{1}
-	_, _ = unix.Write(int(f), one[:])
-}
-
-// Lower makes f unreadable. It fails only when f already is.
-func (f Flag) Lower() {
-	var count [8]byte
-	_, _ = unix.Read(int(f), count[:])
-}
-
-// Close frees f.
-func (f Flag) Close() { Close(int(f)) }
