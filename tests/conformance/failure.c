@@ -159,6 +159,44 @@ CASE(rule10_each_operation_on_a_dead_peer_fails_once, APART)
     }
 }
 
+CASE(rule03_a_claim_on_a_dead_peers_message_ends, APART)
+{
+    unsigned char *buffer = new_buffer(BIG);
+    TARGET post_overflow(.start = buffer, .length = BIG, .options = PTL_ME_EVENT_COMM_DISABLE);
+    if (is_initiator) {
+        launch(.put_md = new_md(.start = prepare_end(PTLX_PUT).buffer, .length = BIG), .length = BIG);
+        pause();
+    }
+    EVENTUALLY(buffer[0] || buffer[BIG - 1]);
+    stop_rank(0, 10000);
+    post(.options = PTL_ME_USE_ONCE | PTL_ME_EVENT_UNLINK_DISABLE);
+    kill_rank(0);
+    finish(&(struct end){buffer, false, target_eq, PTL_EVENT_PUT_OVERFLOW}, PTL_TIME_FOREVER, true);
+}
+
+/* Whatever the initiator has set aside for the stopped ranks, it can still reach the target. */
+CASE(stopped_peers_do_not_hold_up_the_others, CROWD)
+{
+    enum { MESSAGES = 300 };
+    ptl_handle_ct_t ct = new_ct();
+    EVERYONE post(.ct = ct, .options = PTL_ME_EVENT_CT_COMM | PTL_ME_EVENT_COMM_DISABLE);
+    INITIATOR {
+        ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);
+        for (int r = ranks - 1; r > 0; r--) {
+            put(.target = process(r));
+            if (r > 1)
+                stop_rank(r, 60000);
+            for (size_t i = 0; i < MESSAGES; i++)
+                launch(.put_md = md, .target = process(r), .length = i % 100 ? 16 * KIB : LONG, .ack_req = PTL_NO_ACK_REQ);
+        }
+        get(.length = BUFFER);
+        for (int r = 2; r < ranks; r++)
+            resume_rank(r);
+    }
+    if (!is_initiator)
+        expect_count(ct, MESSAGES + 1 + is_target, 0);
+}
+
 static int open_descriptors(void)
 {
     int count = 0;

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define PHYSICAL_ME (PTL_NI_MATCHING | PTL_NI_PHYSICAL)
 
@@ -83,20 +85,70 @@ CASE(closing_one_ni_leaves_the_others_working, 0)
     TARGET SAME(remote, pattern, BUFFER);
 }
 
-CASE(unwaited_puts_survive_closing, APART)
+static void leave_after_sending(bool by_closing)
 {
-    enum { MESSAGES = 2000 };
+    enum { MESSAGES = 5000 };
     ptl_handle_ct_t ct = new_ct();
     TARGET post(.ct = ct, .options = PTL_ME_EVENT_CT_COMM | PTL_ME_EVENT_COMM_DISABLE);
     INITIATOR {
         for (size_t i = 0; i < MESSAGES; i++)
             launch(.ack_req = PTL_NO_ACK_REQ, .put_offset = 8 * i, .remote_offset = 8 * i);
-        close_ni();
+        if (by_closing) {
+            close_ni();
+            continue;
+        }
+        for (size_t i = 0; i < MESSAGES; i++)
+            expect(initiator_eq, PTL_EVENT_SEND);
+        exit(0);
     }
     TARGET {
         expect_count(ct, MESSAGES, 0);
         SAME(remote, pattern, 8 * MESSAGES);
     }
+}
+
+CASE(unwaited_puts_survive_closing, APART) { leave_after_sending(true); }
+CASE(sent_puts_survive_an_exit, APART) { leave_after_sending(false); }
+
+CASE(a_child_forked_after_init_is_refused, 0)
+{
+    int status;
+    TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    INITIATOR put();
+    pid_t child = fork();
+    if (child == 0) {
+        RETURNS(PTL_FAIL, PtlInit());
+        RETURNS(PTL_FAIL, issue(OP()));
+        exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    INITIATOR put(.length = LONG);
+    TARGET SAME(remote, pattern, LONG);
+}
+
+CASE(a_second_interface_has_its_own_address, SHM_ONLY | UNOPENED)
+{
+    ptl_handle_ni_t first, second;
+    ptl_process_t address;
+    ptl_pt_index_t index;
+    setenv("PTL_IFACE_NAME", "lo,lo", 1);
+    open_fixture(NULL);
+    TARGET {
+        OK(PtlNIInit(1, ni_kind, PTL_PID_ANY, NULL, NULL, &second));
+        OK(PtlGetPhysId(second, &address));
+        CHECK(second != ni && address.phys.pid != target.phys.pid);
+        board[0] = address.phys.pid;
+        first = ni;
+        ni = second;
+        OK(PtlPTAlloc(ni, 0, PTL_EQ_NONE, PT, &index));
+        post();
+        ni = first;
+    }
+    INITIATOR {
+        fails(PTL_NI_DROPPED);
+        put(.target = {.phys = {target.phys.nid, (ptl_pid_t)board[0]}}, .length = LONG);
+    }
+    TARGET SAME(remote, pattern, LONG);
 }
 
 CASE(rule23_handles_and_indices_agree_between_processes, EVERY_KIND)

@@ -6,7 +6,7 @@
 
 static ptl_handle_ct_t shared_ct;
 
-/* Each thread has a portal and queue of its own, but shares the NI and a counter. */
+/* Each thread has its own queue and descriptors, but shares the entry and its counter. */
 static void *round_trips(void *argument)
 {
     size_t me = (size_t)argument, share = BUFFER / THREADS;
