@@ -1,0 +1,101 @@
+"""Operations as packed ptlx_op_t records, and the three ways to start one: now, at a trigger, or in a batch."""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from . import raw
+from ._address import encode
+from ._counter import Trigger, trigger_arguments
+from ._errors import unsigned
+from ._event import dtype_of
+
+if TYPE_CHECKING:
+    import numpy
+    from numpy.typing import NDArray
+
+OP_SIZE = ctypes.sizeof(raw.ptlx_op_t)
+
+# One packed record costs a third of what ten ctypes arguments do, and struct checks each range.
+pack_logical: Callable[..., bytes] = struct.Struct("=3QI4x5Q3I4B").pack
+_pack_any = struct.Struct("=9Q3I4B").pack
+_ARGUMENT_NAMES = {"put_offset": "offset", "get_offset": "offset", "pt_index": "portal", "ack_req": "ack"}
+
+
+def pack_physical(put_offset: int, get_offset: int, length: int, target: Any, *rest: int) -> bytes:
+    """`pack_logical` for a target that is a nid and a pid."""
+    return _pack_any(put_offset, get_offset, length, encode("target", target, False), *rest)
+
+
+def explain(fields: tuple[Any, ...], logical: bool) -> None:
+    """Raises an error that names the field that could not be packed."""
+    for (name, kind, *_), value in zip(raw.ptlx_op_t._fields_, fields, strict=True):
+        if name == "target":
+            encode(name, value, logical)
+        else:
+            unsigned(_ARGUMENT_NAMES.get(name, name), value, 8 * ctypes.sizeof(kind))
+
+
+def trigger(record: bytes, when: Trigger) -> int:
+    """Makes an operation wait for a trigger, and returns the library's code."""
+    op = raw.ptlx_op_t.from_buffer_copy(record)
+    source, sink, combine = (op.put_md, op.put_offset), (op.get_md, op.get_offset), (op.operation, op.datatype)
+    target = (op.target, op.pt_index, op.match_bits, op.remote_offset, op.user_ptr)
+    put, fetch = (
+        (*source, op.length, op.ack_req, *target, op.hdr_data),
+        (*sink, *source, op.length, *target, op.hdr_data),
+    )
+    function, arguments = {
+        raw.PTLX_PUT: (raw.PtlTriggeredPut, put),
+        raw.PTLX_GET: (raw.PtlTriggeredGet, (*sink, op.length, *target)),
+        raw.PTLX_ATOMIC: (raw.PtlTriggeredAtomic, (*put, *combine)),
+        raw.PTLX_FETCH_ATOMIC: (raw.PtlTriggeredFetchAtomic, (*fetch, *combine)),
+        raw.PTLX_SWAP: (raw.PtlTriggeredSwap, (*fetch, op.operand, *combine)),
+    }[op.kind]
+    return int(function(*arguments, *trigger_arguments(when)))
+
+
+class Batch:
+    """Operations that `NI.submit` starts with one call, as often as it is asked to.
+
+    Pass it as `batch` to a descriptor's methods, which then record their operation instead of starting it.
+    """
+
+    def __init__(self) -> None:
+        self._records: list[bytes] = []
+        self._joined = b""
+        self._needs: dict[int, object] = {}  # the descriptors and operands that the records refer to
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __bytes__(self) -> bytes:
+        """Returns the operations as an array of ptlx_op_t."""
+        if len(self._joined) != len(self._records) * OP_SIZE:
+            self._joined = b"".join(self._records)
+        return self._joined
+
+    def __repr__(self) -> str:
+        return f"<portals.Batch of {len(self)}>"
+
+    def clear(self) -> None:
+        """Forgets the operations."""
+        self._records, self._joined, self._needs = [], b"", {}
+
+    def array(self) -> "NDArray[numpy.void]":
+        """Returns a copy of the operations as a NumPy array of `op_dtype()`, to repeat, edit and submit.
+
+        The array holds only handles, and the addresses of swaps' operands: keep the batch while you use it.
+        """
+        import numpy
+
+        return numpy.frombuffer(bytearray(bytes(self)), op_dtype())
+
+
+def op_dtype() -> "numpy.dtype[numpy.void]":
+    """Returns the NumPy type of an operation, with the fields of ptlx_op_t.
+
+    On a physical NI, `target` is nid + (pid << 32).
+    """
+    return dtype_of(raw.ptlx_op_t)

@@ -1,0 +1,1 @@
+"""`python -m portals.bench`: this package beside mpi4py and pyzmq, between two processes on this host."""
