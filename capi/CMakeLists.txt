@@ -8,14 +8,23 @@ set(engine ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${PORTALS_ENGINE_FILE})
 
 # Defaults for a runtime that is a guest in someone else's process:
 #   asyncpreemptoff                    it sends the host's threads no signals
+#   gcshrinkstackoff                   a stack keeps its room for the host's signal handlers
 #   invalidptr, cgocheck               a user's address may be anything, and is never Go's
 #   containermaxprocs, updatemaxprocs  the engine sets GOMAXPROCS, and no cgroup file stays open
-set(godebug asyncpreemptoff=1,invalidptr=0,cgocheck=0,containermaxprocs=0,updatemaxprocs=0)
+set(godebug asyncpreemptoff=1,gcshrinkstackoff=1,invalidptr=0,cgocheck=0,containermaxprocs=0,updatemaxprocs=0)
+
+set(tags netgo,osusergo)
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES backtrace)
+check_symbol_exists(backtrace_create_state backtrace.h PORTALS_HAVE_LIBBACKTRACE)
+if(NOT PORTALS_HAVE_LIBBACKTRACE)
+  string(APPEND tags ,nolibbacktrace)
+endif()
 
 # Go knows what is out of date, so this always runs.
 add_custom_target(portals-engine ALL
   COMMAND ${CMAKE_COMMAND} -E env CGO_ENABLED=1 CC=${CMAKE_C_COMPILER}
-          ${GO_EXECUTABLE} build -buildmode=c-shared -buildvcs=false -trimpath -tags netgo,osusergo
+          ${GO_EXECUTABLE} build -buildmode=c-shared -buildvcs=false -trimpath -tags ${tags}
           "-ldflags=-X runtime.godebugDefault=${godebug}" -o ${engine} ./capi
   BYPRODUCTS ${engine}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -7,6 +7,7 @@ import "portals/core"
 
 //export eqAlloc
 func eqAlloc(ni C.uint32_t, count C.uint64_t, out *C.uint32_t) C.int {
+	reviewSignals()
 	return output(out, func() (core.Handle, error) { return engine.EQAlloc(core.Handle(ni), uint64(count)) })
 }
 

@@ -76,6 +76,7 @@ struct ptl_host {
     struct ptl_front *front;
     uint64_t *descriptors;       /* a bit for each that the engine holds */
     char *(*error_buffer)(void); /* the calling thread's, of PTL_ERROR_SIZE bytes */
+    void (*review_signals)(void);
 };
 
 /* A triggered operation's counter and threshold. */
@@ -90,10 +91,10 @@ struct ptl_when {
 #define PTL_ENGINE_FUNCTIONS(X)                                                                      \
     X(void, attach, (struct ptl_host *))                                                             \
     X(void, adoptThread, (int threads))                                                              \
-    X(void, exiting, (void))                                                                         \
+    X(int, exiting, (void))                                                                          \
     X(int, start, (void))                                                                            \
-    X(void, finish, (void))                                                                          \
-    X(void, abortWaits, (void))                                                                      \
+    X(int, finish, (void))                                                                           \
+    X(int, abortWaits, (void))                                                                       \
     X(int, niInit, (unsigned, unsigned, uint32_t, ptl_ni_limits_t *, ptl_ni_limits_t *, uint32_t *)) \
     X(int, niFini, (uint32_t))                                                                       \
     X(int, niStatus, (uint32_t, unsigned, int *))                                                    \

@@ -4,11 +4,13 @@ package main
 
 /*
 #cgo CFLAGS: -I${SRCDIR}/../include -Wall -Wextra -Wno-unused-parameter
+#cgo LDFLAGS: -Wl,--wrap=pthread_getattr_np
 #include "front.h"
 
 extern char **environ;
 static inline char **current_environ(void) { return environ; }
 static inline char *error_buffer(struct ptl_host *host) { return host->error_buffer(); }
+static inline void review_signals(struct ptl_host *host) { host->review_signals(); }
 */
 import "C"
 
@@ -78,7 +80,13 @@ func attach(h *C.struct_ptl_host) {
 	host = h
 	sys.TrackDescriptors(view[uint64](h.descriptors, C.PTL_DESCRIPTOR_WORDS))
 	engine = core.New(environment, as[core.Front](h.front))
+	engine.ReviewWith(reviewSignals)
+	startTracing()
 }
+
+// reviewSignals has the front look for handlers that the host has installed. It takes
+// about 20 µs, so of the calls only those that set things up make it.
+func reviewSignals() { C.review_signals(host) }
 
 var processors struct {
 	sync.Mutex
@@ -94,6 +102,7 @@ var processors struct {
 //export adoptThread
 func adoptThread(threads C.int) {
 	const spare = 3
+	growStack(stackFrames)
 	processors.Lock()
 	defer processors.Unlock()
 	if needed := int(threads) + spare; needed > processors.count {
@@ -102,17 +111,46 @@ func adoptThread(threads C.int) {
 	}
 }
 
+// A handler that lacks SA_ONSTACK runs on the goroutine's stack until the next review.
+// These frames take that stack to 256 KiB, where gcshrinkstackoff keeps it.
+const stackFrames, stackFrameSize = 2, 100 << 10
+
+// growStack has n large frames at once, and touches the memory of none.
+//
+//go:noinline
+func growStack(n int) byte {
+	switch {
+	case n < 0:
+		var frame [stackFrameSize]byte
+		frame[-n] = 1
+		return frame[n*n]
+	case n > 1:
+		return growStack(n - 1)
+	}
+	return 0
+}
+
 //export exiting
-func exiting() { engine.Exiting() }
+func exiting() C.int {
+	engine.Exiting()
+	return C.PTL_OK
+}
 
 //export start
 func start() C.int {
+	reviewSignals()
 	engine.Init()
 	return C.PTL_OK
 }
 
 //export finish
-func finish() { engine.Fini() }
+func finish() C.int {
+	engine.Fini()
+	return C.PTL_OK
+}
 
 //export abortWaits
-func abortWaits() { engine.Abort() }
+func abortWaits() C.int {
+	engine.Abort()
+	return C.PTL_OK
+}

@@ -12,6 +12,7 @@ import (
 
 //export niInit
 func niInit(iface, options C.unsigned, pid C.uint32_t, desired, actual *C.ptl_ni_limits_t, out *C.uint32_t) C.int {
+	reviewSignals()
 	return output(out, func() (core.Handle, error) {
 		h, limits, err := engine.NIInit(uint32(iface), uint32(options), uint32(pid), as[core.Limits](desired))
 		if err == nil && actual != nil {
@@ -69,6 +70,7 @@ func peerNAL(ni C.uint32_t, peer *C.ptl_process_t, out **C.char) C.int {
 
 //export setMap
 func setMap(ni C.uint32_t, size C.uint64_t, ranks *C.ptl_process_t) C.int {
+	reviewSignals()
 	if err := checkArray(ranks, size); err != nil {
 		return code(err)
 	}
@@ -101,6 +103,7 @@ func getPhysID(ni C.uint32_t, out *C.ptl_process_t) C.int {
 
 //export ptAlloc
 func ptAlloc(ni C.uint32_t, options C.unsigned, eq, wanted C.uint32_t, out *C.uint32_t) C.int {
+	reviewSignals()
 	return output(out, func() (uint32, error) {
 		return engine.PTAlloc(core.Handle(ni), uint32(options), core.Handle(eq), uint32(wanted))
 	})

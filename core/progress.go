@@ -48,6 +48,7 @@ type progress struct {
 	// reads it without the lock.
 	visits uint64
 
+	reviewing
 	waiting
 	service *service // nil while no interface is open
 }
@@ -121,6 +122,9 @@ func (e *Engine) chores(check bool) (worked bool) {
 	}
 	if e.now = sys.Now(); e.workedRounds != e.workedBefore {
 		e.workedBefore, e.idleSince = e.workedRounds, e.now
+	}
+	if e.now >= e.nextReview {
+		e.review()
 	}
 	for _, t := range e.transports {
 		t.Tick(e.now)

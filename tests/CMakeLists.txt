@@ -7,6 +7,8 @@ target_compile_definitions(conformance PRIVATE _GNU_SOURCE)
 target_compile_options(conformance PRIVATE -std=gnu11 -O1 -fwrapv -Wall -Wextra -Werror)
 target_link_libraries(conformance PRIVATE Portals::portals Threads::Threads m)
 
+add_subdirectory(guest)
+
 # One run of the whole suite. tests/README.md explains the options.
 function(conformance_run name)
   add_test(NAME conformance.${name} COMMAND conformance ${ARGN})

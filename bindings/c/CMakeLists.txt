@@ -2,7 +2,7 @@
 
 find_package(Threads REQUIRED)
 
-add_library(portals SHARED api.c loader.c names.c)
+add_library(portals SHARED api.c loader.c names.c signals.c)
 add_library(Portals::portals ALIAS portals)
 add_dependencies(portals portals-engine)
 target_include_directories(portals

@@ -10,8 +10,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+/* The address space that the runtime and its first threads reserve. It ends the process if refused. */
+#define ADDRESS_SPACE ((size_t)2 << 30)
 
 #define QUOTE(name) #name
 #define NAME(macro) QUOTE(macro)
@@ -19,6 +23,7 @@
 __attribute__((aligned(64))) struct ptl_front ptl_front;
 __thread const struct ptl_engine *ptl_thread_engine;
 
+static __thread int adopted;
 static __thread char last_error[PTL_ERROR_SIZE];
 static uint64_t descriptors[PTL_DESCRIPTOR_WORDS];
 static char engine_path[PATH_MAX];
@@ -34,24 +39,20 @@ const char *PtlXLastError(void) { return last_error; }
 
 int ptl_no_engine(void)
 {
-    strcpy(last_error, forked ? "Portals cannot be used in a child forked after PtlInit: fork first, or exec"
-                              : "PtlInit has not been called");
-    return forked ? PTL_FAIL : PTL_NO_INIT;
+    strcpy(last_error, forked    ? "Portals cannot be used in a child forked after PtlInit: fork first, or exec"
+                       : adopted ? "Portals cannot be used in a signal handler that has interrupted a Portals call"
+                                 : "PtlInit has not been called");
+    return forked || adopted ? PTL_FAIL : PTL_NO_INIT;
 }
 
-/* The path may be relative, so it is resolved before the host can change directory. */
-__attribute__((constructor)) static void find_engine(void)
-{
-    Dl_info self;
-    char path[PATH_MAX];
-    if (dladdr(&loaded, &self) && realpath(self.dli_fname, path))
-        snprintf(engine_path, sizeof engine_path, "%s/" PTL_ENGINE_FILE, dirname(path));
-}
+static void lock_loading(void) { pthread_mutex_lock(&loading); }
+static void unlock_loading(void) { pthread_mutex_unlock(&loading); }
 
 /* A child has none of the runtime's threads, and must not keep its parent's connections alive. */
 static void after_fork(void)
 {
-    if (forked)
+    unlock_loading();
+    if (!loaded)
         return;
     forked = 1;
     loaded = ptl_thread_engine = NULL;
@@ -61,82 +62,110 @@ static void after_fork(void)
             close(word * 64 + __builtin_ctzll(bits));
 }
 
-static void at_exit(void)
+/* The path may be relative, so it is resolved before the host can change directory. */
+__attribute__((constructor)) static void prepare(void)
 {
-    const struct ptl_engine *engine = ACQUIRE(ptl_front.inits) ? ptl_engine() : NULL;
-    if (engine)
-        engine->exiting();
+    Dl_info self;
+    char path[PATH_MAX];
+    if (dladdr(&loaded, &self) && realpath(self.dli_fname, path))
+        snprintf(engine_path, sizeof engine_path, "%s/" PTL_ENGINE_FILE, dirname(path));
+    pthread_atfork(lock_loading, unlock_loading, after_fork);
 }
 
+static void at_exit(void)
+{
+    if (ACQUIRE(ptl_front.inits))
+        ENGINE(exiting);
+}
+
+/* Another of the thread's destructors may yet call the library, and be introduced again. */
 static void thread_ended(void *unused)
 {
     (void)unused;
+    adopted = 0;
+    ptl_thread_engine = NULL;
+    ptl_free_signal_stack();
     __atomic_sub_fetch(&threads, 1, __ATOMIC_RELAXED);
+}
+
+static sigset_t block_signals(void)
+{
+    sigset_t all, mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    return mask;
 }
 
 const struct ptl_engine *ptl_adopt_thread(void)
 {
     const struct ptl_engine *engine = ACQUIRE(loaded);
-    if (!engine)
+    if (!engine || adopted)
         return NULL;
-    /* The runtime unblocks signals such as SIGCHLD on a thread's first call. */
-    sigset_t mask;
-    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    /* Until this is done the runtime has no room for a handler, and it unblocks signals such as SIGCHLD. */
+    sigset_t mask = block_signals();
+    adopted = 1;
+    ptl_lend_signal_stack();
     engine->adoptThread(__atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED));
+    pthread_setspecific(thread_key, &threads);
     sigdelset(&mask, SIGSEGV); /* it must stay able to catch a fault in a user's buffer */
     sigdelset(&mask, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    pthread_setspecific(thread_key, &threads);
-    return ptl_thread_engine = engine;
+    return engine;
+}
+
+/* Returns whether the runtime can start here, and otherwise leaves the reason. */
+static int can_load(void)
+{
+#ifdef __GLIBC__
+    void *room = mmap(NULL, ADDRESS_SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (room != MAP_FAILED)
+        return munmap(room, ADDRESS_SPACE) == 0;
+    strcpy(last_error, "the engine needs 2 GiB of free address space, though little memory: raise ulimit -v");
+#else
+    strcpy(last_error, "the engine needs glibc: other C libraries, such as musl, cannot load a Go runtime");
+#endif
+    return 0;
 }
 
 static void load(void)
 {
-    static struct ptl_host host = {&ptl_front, descriptors, error_buffer};
+    static struct ptl_host host = {&ptl_front, descriptors, error_buffer, ptl_review_signals};
     struct rlimit files;
-    sigset_t all, mask;
     getrlimit(RLIMIT_NOFILE, &files);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &mask); /* the runtime's threads inherit this */
-
+    ptl_save_signals();
     void *library = dlopen(engine_path, RTLD_NOW | RTLD_LOCAL);
     const struct ptl_engine *engine = library ? dlsym(library, NAME(PTL_ENGINE_TABLE)) : NULL;
-    if (engine) {
-        engine->attach(&host);
-        setrlimit(RLIMIT_NOFILE, &files); /* the runtime raised it */
-        pthread_key_create(&thread_key, thread_ended);
-        pthread_atfork(NULL, NULL, after_fork);
-        atexit(at_exit);
-        __atomic_store_n(&loaded, engine, __ATOMIC_RELEASE);
-    } else {
+    if (!engine) {
         snprintf(last_error, sizeof last_error, "cannot load the engine, which belongs beside libportals.so: %s",
                  dlerror());
+        return;
     }
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    ptl_lend_signal_stack();
+    engine->attach(&host);
+    ptl_reclaim_signals(engine);
+    setrlimit(RLIMIT_NOFILE, &files); /* the runtime raised it */
+    pthread_key_create(&thread_key, thread_ended);
+    atexit(at_exit);
+    __atomic_store_n(&loaded, engine, __ATOMIC_RELEASE);
 }
 
 int PtlInit(void)
 {
-    if (forked)
-        return ptl_no_engine();
-    pthread_mutex_lock(&loading);
-    if (!loaded)
+    sigset_t mask = block_signals(); /* the runtime's threads inherit this */
+    lock_loading();
+    if (!loaded && !forked && can_load())
         load();
-    pthread_mutex_unlock(&loading);
-    const struct ptl_engine *engine = ptl_engine();
-    return engine ? engine->start() : PTL_FAIL;
+    int usable = loaded || forked;
+    unlock_loading();
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    return usable ? ENGINE(start) : PTL_FAIL;
 }
 
-void PtlFini(void)
-{
-    const struct ptl_engine *engine = ptl_engine();
-    if (engine)
-        engine->finish();
-}
+void PtlFini(void) { ENGINE(finish); }
 
 void PtlAbort(void)
 {
-    const struct ptl_engine *engine = ptl_engine();
-    if (engine)
-        engine->abortWaits();
+    /* A signal handler cannot call the engine, but the call that it interrupted reads this. */
+    if (ENGINE(abortWaits) == PTL_FAIL && ACQUIRE(ptl_front.inits))
+        __atomic_store_n(&ptl_front.aborted, 1, __ATOMIC_SEQ_CST);
 }

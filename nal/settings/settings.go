@@ -98,6 +98,15 @@ var All = []Setting{
 		Help: "on to checksum payloads on the network, as headers always are. Either end can ask for it.",
 	},
 	{
+		Name: "PTL_BACKTRACE", Default: "off",
+		Help: "on, before the first PtlInit, for tracebacks with C and Go frames: in a crash of the engine, " +
+			"and on SIGQUIT. Every call becomes slow.",
+		parse: func(_ *Values, text string, _ bool) error {
+			_, err := Switch(text)
+			return err
+		},
+	},
+	{
 		Name: "PTL_KEY", Secret: true,
 		Help: "The key that peers on the network must hold. Unset, it is read from the key file.",
 		parse: func(v *Values, text string, _ bool) error {
@@ -204,13 +213,18 @@ func parseTimeout(v *Values, text string, _ bool) error {
 	return nil
 }
 
-func parseChecksum(v *Values, text string, _ bool) error {
+func parseChecksum(v *Values, text string, _ bool) (err error) {
+	v.Checksum, err = Switch(text)
+	return err
+}
+
+// Switch reads a setting that is on or off.
+func Switch(text string) (on bool, err error) {
 	switch strings.ToLower(text) {
 	case "on", "yes", "y", "true", "1":
-		v.Checksum = true
+		return true, nil
 	case "off", "no", "n", "false", "0":
-	default:
-		return fmt.Errorf("choose on or off")
+		return false, nil
 	}
-	return nil
+	return false, fmt.Errorf("choose on or off")
 }
