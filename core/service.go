@@ -140,7 +140,9 @@ func (s *service) drive() {
 	e := s.e
 	s.seen, s.driving = e.visits, true
 	for worked := e.chores(true); !s.stop.Load() && e.leader == nil; {
-		if worked = e.round() || worked; e.visits != s.seen {
+		e.poller.Unattended = true
+		worked = e.round() || worked
+		if e.poller.Unattended = false; e.visits != s.seen {
 			break
 		}
 		if !worked {

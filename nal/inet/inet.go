@@ -34,7 +34,7 @@ func (b Base) Flush() {
 
 // BeginPoll sends what has been held back.
 func (b Base) BeginPoll() {
-	if b.Polled(); b.Waiting() {
+	if b.Polled() {
 		b.Release(sys.Now())
 	}
 }

@@ -15,14 +15,21 @@ const (
 	maxHold   = 100 * time.Microsecond // while the application keeps calling
 
 	// If it stops calling, what is held waits a millisecond or two for the progress
-	// thread. After this many frames sent at once, that has cost little each.
-	maxPenalty = 8192
+	// thread. That delay is worth about lateCost system calls.
+	lateAfter  = 500 * time.Microsecond
+	lateCost   = 500
+	maxSaved   = 4 * lateCost
+	maxPenalty = 16 * lateCost
 )
 
 // trust learns whether holding one kind of frame back pays.
-type trust struct{ penalty, skip int }
+type trust struct {
+	saved   int // system calls, less the cost of delays
+	penalty int // chances to pass up when that runs out, more each time
+	skip    int // of those, still to come
+}
 
-// willing is asked at each chance to hold.
+// willing is asked at each chance to start holding.
 func (t *trust) willing() bool {
 	if t.skip > 0 {
 		t.skip--
@@ -31,23 +38,29 @@ func (t *trust) willing() bool {
 	return true
 }
 
-// learn is told whether the application was still calling when held frames left.
-func (t *trust) learn(timely bool) {
-	if timely {
-		t.penalty -= (t.penalty + 15) / 16
+func (t *trust) gain() {
+	if t.saved < maxSaved {
+		t.saved++
 	} else {
-		t.penalty = min(4*t.penalty+4, maxPenalty)
+		t.penalty = 0
+	}
+}
+
+func (t *trust) late() {
+	if t.saved -= lateCost; t.saved < 0 {
+		t.saved, t.penalty = 0, min(4*t.penalty+4, maxPenalty)
 		t.skip = t.penalty
 	}
 }
 
 // batch is an endpoint's state for sharing system calls.
 type batch struct {
-	written   []*Link // since the last Flush
-	held      []*Link
-	heldAt    sys.Time // when the first of those was held
-	flushedAt sys.Time
-	round     uint64 // counts polls
+	written               []*Link // since the last Flush
+	held                  []*Link
+	firstHeld, latestHeld sys.Time
+	armed                 sys.Time // what Arm last said
+	round                 uint64   // counts the application's polls
+	unattended            bool     // the last poll was the progress thread's
 
 	bursts, answers trust
 }
@@ -78,18 +91,22 @@ func (l *Link) markUrgent() {
 // need not read the clock otherwise.
 func (e *Endpoint) Waiting() bool { return len(e.written)+len(e.held) > 0 }
 
-// Polled ends the current burst. The carrier calls it at each poll, followed by
-// Release if anything is Waiting.
-func (e *Endpoint) Polled() { e.round++ }
+// Polled is called at each poll. If it reports true, the carrier calls Release.
+// The progress thread's polls end no burst, since the application may be in the
+// middle of one.
+func (e *Endpoint) Polled() (release bool) {
+	if e.unattended = e.host.Poller.Unattended; e.unattended {
+		return false
+	}
+	e.round++
+	return e.Waiting()
+}
 
 // Flush is nal.Transport's.
 func (e *Endpoint) Flush(now sys.Time) {
 	e.SetTime(now)
-	if len(e.held) > 0 && now-e.heldAt > maxHold {
-		e.releaseHeld()
-	}
+	e.releaseOverdue()
 	e.drain(true)
-	e.flushedAt = now
 }
 
 // Release sends everything that is waiting.
@@ -97,6 +114,12 @@ func (e *Endpoint) Release(now sys.Time) {
 	e.SetTime(now)
 	e.releaseHeld()
 	e.drain(false)
+}
+
+func (e *Endpoint) releaseOverdue() {
+	if len(e.held) > 0 && e.now-e.firstHeld >= maxHold {
+		e.releaseHeld()
+	}
 }
 
 func (e *Endpoint) releaseHeld() {
@@ -130,30 +153,34 @@ func (l *Link) hold(answering bool) bool {
 	if l.urgent || !l.attached() || l.unsent() >= holdBytes {
 		return false
 	}
-	reason := &e.answers
-	if !answering {
-		reason = &e.bursts
-		if l.pushedIn != e.round || l.heldOn == nil && e.now-l.pushedAt > burstGap {
-			return false
-		}
+	reason := &e.bursts
+	if answering {
+		reason = &e.answers
 	}
-	if l.heldOn != nil {
-		return true
-	}
-	if !reason.willing() {
+	switch {
+	case answering && e.unattended,
+		!answering && (l.pushedIn != e.round || l.heldOn == nil && e.now-l.pushedAt > burstGap):
 		return false
+	case l.heldOn != nil:
+	case !reason.willing():
+		return false
+	default:
+		if len(e.held) == 0 {
+			e.firstHeld = e.now
+			if e.armed > e.now+maxHold {
+				e.host.Poller.Stir()
+			}
+		}
+		l.heldOn, e.held = reason, append(e.held, l)
 	}
-	if len(e.held) == 0 {
-		e.heldAt = e.now
-		e.host.Poller.Stir()
-	}
-	l.heldOn, e.held = reason, append(e.held, l)
+	e.latestHeld = e.now
+	reason.gain()
 	return true
 }
 
 func (l *Link) push() {
-	if l.heldOn != nil {
-		l.heldOn.learn(l.e.now-l.e.flushedAt <= maxHold)
+	if l.heldOn != nil && l.e.now-l.e.latestHeld > lateAfter {
+		l.heldOn.late()
 	}
 	l.heldOn, l.urgent, l.pushedAt = nil, false, l.e.now
 	if l.attached() {

@@ -200,7 +200,7 @@ func TestALoneFrameLeavesAtOnceAndABurstSharesSends(t *testing.T) {
 				t.Fatalf("%d sends after %d puts", w.pushes-before, i+1)
 			}
 		}
-		if a.e.Arm() != 0 {
+		if a.e.Arm() > w.now+maxHold {
 			t.Error("the engine may sleep on held frames")
 		}
 		if a.poll(); w.pushes != before+2 {
@@ -209,6 +209,25 @@ func TestALoneFrameLeavesAtOnceAndABurstSharesSends(t *testing.T) {
 		w.finish()
 		w.Succeeded(w.Ops...)
 	})
+}
+
+func TestTheProgressThreadLetsABurstRunAndThenSendsIt(t *testing.T) {
+	w := newWorld(t, 1, false)
+	a, b := w.pair()
+	a.Host.Poller.Unattended = true
+	defer func() { a.Host.Poller.Unattended = false }()
+	before := w.pushes
+	for range 64 {
+		a.send(b, w.NewOp(nal.KindPut, 8, 0))
+		a.poll()
+	}
+	if w.pushes != before+1 {
+		t.Errorf("the burst took %d sends so far", w.pushes-before)
+	}
+	w.now = a.e.Arm()
+	if a.poll(); w.pushes != before+2 {
+		t.Errorf("%d sends by the deadline", w.pushes-before)
+	}
 }
 
 func TestHoldingStopsForACallerThatWalksAway(t *testing.T) {

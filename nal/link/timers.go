@@ -101,15 +101,19 @@ func (l *Link) listen() {
 
 // Arm is nal.Transport's.
 func (e *Endpoint) Arm() sys.Time {
-	if e.Waiting() {
+	if len(e.written) > 0 {
 		return 0
 	}
-	return max(e.due, 1)
+	if e.armed = max(e.due, 1); len(e.held) > 0 {
+		e.armed = min(e.armed, e.firstHeld+maxHold)
+	}
+	return e.armed
 }
 
 // Tick is nal.Transport's.
 func (e *Endpoint) Tick(now sys.Time) {
-	if e.SetTime(now); now < e.due {
+	e.SetTime(now)
+	if e.releaseOverdue(); now < e.due {
 		return
 	}
 	e.due = sys.Never
@@ -126,7 +130,7 @@ func (e *Endpoint) Tick(now sys.Time) {
 		}
 	}
 	e.watched = slices.DeleteFunc(e.watched, func(l *Link) bool { return l == nil })
-	e.Release(now)
+	e.Flush(now)
 }
 
 // tick runs the link's timers, and reports whether it needs to be called again.

@@ -132,8 +132,9 @@ func (n *node) put(to *node, length int) *naltest.Op {
 
 func (n *node) poll() {
 	if !n.dead {
-		n.e.Polled()
-		n.e.Release(n.w.now)
+		if n.e.Polled() {
+			n.e.Release(n.w.now)
+		}
 		n.e.Tick(n.w.now)
 	}
 }

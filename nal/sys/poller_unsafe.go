@@ -21,6 +21,9 @@ type Ready struct {
 // Poller is the one epoll set on which an engine sleeps. Descriptors are level
 // triggered. All methods but Wait need the engine's lock.
 type Poller struct {
+	// Unattended is set during the progress thread's polls, as against the application's.
+	Unattended bool
+
 	fd       int
 	kick     Flag
 	handlers []Handler // by descriptor
