@@ -39,10 +39,11 @@ const char *PtlXLastError(void) { return last_error; }
 
 int ptl_no_engine(void)
 {
-    strcpy(last_error, forked    ? "Portals cannot be used in a child forked after PtlInit: fork first, or exec"
-                       : adopted ? "Portals cannot be used in a signal handler that has interrupted a Portals call"
-                                 : "PtlInit has not been called");
-    return forked || adopted ? PTL_FAIL : PTL_NO_INIT;
+    int inside = adopted && !ptl_thread_engine;
+    strcpy(last_error, forked   ? "Portals cannot be used in a child forked after PtlInit: fork first, or exec"
+                       : inside ? "Portals cannot be used in a signal handler that has interrupted a Portals call"
+                                : "PtlInit has not been called");
+    return forked || inside ? PTL_FAIL : PTL_NO_INIT;
 }
 
 static void lock_loading(void) { pthread_mutex_lock(&loading); }
