@@ -68,7 +68,7 @@ CASE(other_calls_see_what_a_bundle_holds, 0)
         launch(.kind = PTLX_GET, .get_md = md);
         EVENTUALLY(PtlMDRelease(md) == PTL_OK);
         expect_count(ct, 2, 0);
-        INVALID(issue(OP(.put_md = md)));
+        INVALID(issue(OP(.kind = PTLX_GET, .get_md = md)));
     }
     /* The case ends, and closes the NI, with the bundle still open. */
 }
@@ -143,6 +143,10 @@ CASE(an_append_wakes_a_waiting_thread_or_descriptor, BOTH_LISTS)
     for (int round = 0; round < 8; round++) {
         bool claims = round & 1, armed = round & 2, bundled = round & 4;
         ptl_event_kind_t type = claims ? PTL_EVENT_PUT_OVERFLOW : PTL_EVENT_LINK;
+        TARGET { /* only an append like the last is deferred */
+            OK(unlink_entry(post(.options = QUIET, .link = !claims)));
+            drain(target_eq);
+        }
         INITIATOR if (claims) put();
         TARGET {
             pthread_t waiter = armed ? pthread_self() : spawn(take_event, type);
@@ -169,15 +173,17 @@ CASE(an_append_wakes_a_waiting_thread_or_descriptor, BOTH_LISTS)
 CASE(a_claim_fires_a_trigger_with_no_further_call, 0)
 {
     ptl_handle_ct_t ct = new_ct();
-    TARGET post_overflow(.options = PTL_ME_EVENT_COMM_DISABLE);
-    INITIATOR {
-        post(.start = sink, .bits = 1, .options = PTL_ME_EVENT_COMM_DISABLE);
-        put();
+    unsigned counted = QUIET | PTL_ME_EVENT_OVER_DISABLE | PTL_ME_EVENT_CT_OVERFLOW;
+    INITIATOR post(.start = sink, .bits = 1, .options = PTL_ME_EVENT_COMM_DISABLE);
+    TARGET {
+        post_overflow(.options = PTL_ME_EVENT_COMM_DISABLE);
+        OK(unlink_entry(post(.ct = ct, .options = counted)));
     }
+    INITIATOR put();
     if (is_target) {
         OK(issue_triggered(OP(.put_md = new_md(.eq_handle = PTL_EQ_NONE), .target = initiator, .match_bits = 1), ct, 1));
         sleep_us(DOZE_US);
-        post(.ct = ct, .options = QUIET | PTL_ME_EVENT_OVER_DISABLE | PTL_ME_EVENT_CT_OVERFLOW);
+        post(.ct = ct, .options = counted);
         EVENTUALLY(board[0] || (is_initiator && sink[7]));
     }
     INITIATOR {

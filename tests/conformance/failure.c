@@ -9,7 +9,8 @@
 #define PIECES 8
 #define BIG (PIECES * BUFFER)
 #define SCRIBBLE 0xee
-enum { UNDER_WAY }; /* on the board: the round whose first bytes have landed */
+#define NOBODY (-1)
+enum { UNDER_WAY, STOPPED }; /* on the board: the last round to get that far */
 
 /* One end of a big transfer. */
 struct end {
@@ -31,27 +32,53 @@ static struct end prepare_end(ptlx_op_kind_t kind)
     return end;
 }
 
-/* Returns, in both ranks, once the first bytes have landed. */
-static struct end start_transfer(ptlx_op_kind_t kind)
+static atomic_uint round_number;
+static atomic_bool ambushed;
+
+/* The worst moment to stop: the rank has claimed part of the transfer, and not copied it. */
+static void ambush(void)
 {
-    static unsigned round;
+    if (!atomic_exchange(&ambushed, false))
+        return;
+    board[UNDER_WAY] = round_number;
+    while (board[STOPPED] < round_number)
+        sleep_us(50);
+}
+
+/* Returns, in both ranks, once the first bytes have landed, or the rank to be
+ * ambushed (which may be NOBODY) is about to copy across processes. */
+static struct end start_transfer(ptlx_op_kind_t kind, int to_ambush)
+{
+    static bool intercepting;
     struct end end = prepare_end(kind);
     volatile unsigned char *bytes = end.buffer;
-    ptl_handle_ct_t idle = new_ct();
+    ptl_handle_ct_t ended = new_ct();
     ptl_ct_event_t value;
-    round++;
-    TARGET post(.start = end.buffer, .length = BIG, .options = PTL_ME_USE_ONCE | PTL_ME_EVENT_UNLINK_DISABLE);
+    if (strcmp(nal, "shm") != 0 || copies_denied)
+        to_ambush = NOBODY;
+    if (rank == to_ambush && !intercepting)
+        intercept_copies(ambush);
+    intercepting |= rank == to_ambush;
+    round_number++;
+    ambushed = rank == to_ambush;
+    TARGET post(.start = end.buffer, .length = BIG, .ct = ended,
+                .options = PTL_ME_USE_ONCE | PTL_ME_EVENT_UNLINK_DISABLE | PTL_ME_EVENT_CT_COMM);
     if (is_initiator) {
         ptl_handle_md_t md = new_md(.start = end.buffer, .length = BIG);
         launch(.kind = kind, .put_md = md, .get_md = md, .length = BIG, .ack_req = PTL_NO_ACK_REQ);
     }
-    while (board[UNDER_WAY] < round) {
-        if (!end.sending && (bytes[0] || bytes[BIG - 1]))
-            board[UNDER_WAY] = round;
-        else
-            RETURNS(PTL_CT_NONE_REACHED, PtlCTPoll(&idle, &(ptl_size_t){1}, 1, 0, &value, &(unsigned){0}));
+    while (board[UNDER_WAY] < round_number) {
+        OK(PtlCTGet(ended, &value)); /* the other rank may do all the copying */
+        if (value.success || (to_ambush == NOBODY && !end.sending && (bytes[0] || bytes[BIG - 1])))
+            board[UNDER_WAY] = round_number;
     }
     return end;
+}
+
+static void stop_victim(int victim, int at_most_ms)
+{
+    stop_rank(victim, at_most_ms);
+    board[STOPPED] = round_number;
 }
 
 /* If the transfer ends in time, checks it, and takes the buffer back by scribbling. */
@@ -76,11 +103,11 @@ CASE(a_stopped_peer_touches_nothing_after_completion, APART)
 {
     for (int round = 0; round < 8; round++) {
         int victim = round % 2;
-        struct end end = start_transfer(round / 2 % 2 ? PTLX_GET : PTLX_PUT);
+        struct end end = start_transfer(round / 2 % 2 ? PTLX_GET : PTLX_PUT, round < 4 ? NOBODY : victim);
         bool done = false;
         if (rank != victim) {
-            stop_rank(victim, 10000);
-            done = finish(&end, 40, false);
+            stop_victim(victim, 10000);
+            done = finish(&end, 100, false);
             resume_rank(victim);
         }
         EVERYONE if (!done) finish(&end, PTL_TIME_FOREVER, false);
@@ -91,13 +118,13 @@ CASE(a_stopped_peer_touches_nothing_after_completion, APART)
 /* PtlNIFini may have to wait for the peer, which therefore resumes by itself. */
 static void close_while_stopped(ptlx_op_kind_t kind, int victim)
 {
-    struct end end = start_transfer(kind);
+    struct end end = start_transfer(kind, victim);
     EVERYONE {
         if (rank == victim) {
             finish(&end, PTL_TIME_FOREVER, true);
             continue;
         }
-        stop_rank(victim, 1300);
+        stop_victim(victim, 1500);
         close_ni();
         memset(end.buffer, SCRIBBLE, BIG);
         resume_rank(victim);
@@ -112,7 +139,7 @@ CASE(closing_while_a_get_initiator_is_stopped, APART) { close_while_stopped(PTLX
 
 static void kill_in_mid_transfer(ptlx_op_kind_t kind, int victim)
 {
-    struct end end = start_transfer(kind);
+    struct end end = start_transfer(kind, victim);
     if (rank == victim) {
         finish(&end, PTL_TIME_FOREVER, false);
         pause();
@@ -279,4 +306,12 @@ CASE(another_user_is_not_let_in, SHM_ONLY | UNOPENED)
     }
     FILLED(remote, 0, 8);
     EQUAL(statistic("messages_received"), 0);
+}
+
+CASE(disabling_a_portal_waits_for_accepted_messages, APART)
+{
+    struct end end = start_transfer(PTLX_PUT, NOBODY);
+    if (is_target)
+        OK(PtlPTDisable(ni, PT));
+    CHECK(finish(&end, is_target ? 0 : PTL_TIME_FOREVER, false));
 }

@@ -149,18 +149,3 @@ CASE(portals_can_start_disabled, 0)
     TARGET replace_portal(PTL_PT_ALLOC_DISABLED, target_eq);
     stays_disabled_until_enabled(target_eq);
 }
-
-CASE(disabling_waits_for_accepted_messages, APART)
-{
-    TARGET post();
-    if (is_initiator) {
-        put(.length = BUFFER);
-        return;
-    }
-    while (!*(volatile unsigned char *)remote && !*(volatile unsigned char *)(remote + BUFFER - 1))
-        ;
-    OK(PtlPTDisable(ni, PT));
-    ptl_event_t event;
-    OK(PtlEQGet(target_eq, &event));
-    SAME(remote, pattern, BUFFER);
-}

@@ -93,6 +93,10 @@ void kill_rank(int victim);
 /* Makes the kernel refuse this process's cross-process copies from now on. */
 void deny_copies(void);
 
+/* Has the kernel hold each of this process's cross-process copies, before it starts,
+ * until hook returns. hook runs on a thread of its own. */
+void intercept_copies(void (*hook)(void));
+
 /* ---- Checks ---- */
 
 void note_place(const char *place);

@@ -43,6 +43,7 @@ static void replace_descriptor(void)
     sleep_us(1);
     while (PtlMDRelease(md) == PTL_IN_USE)
         current = PTL_INVALID_HANDLE;
+    sleep_us(1);
 }
 
 CASE(bundled_puts_race_with_release, 0)

@@ -7,9 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/filter.h>
 #include <linux/futex.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -19,7 +17,6 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -88,23 +85,6 @@ static void ask(struct request request, enum state outcome)
 void stop_rank(int victim, int at_most_ms) { ask((struct request){victim, SIGSTOP, at_most_ms}, STOPPED); }
 void resume_rank(int victim) { ask((struct request){victim, SIGCONT, 0}, RUNNING); }
 void kill_rank(int victim) { ask((struct request){victim, SIGKILL, 0}, GONE); }
-
-void deny_copies(void)
-{
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    struct sock_fprog filter = {COUNT(steps), steps};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) != 0)
-        skip("seccomp filters");
-    if (process_vm_readv(getpid(), NULL, 0, NULL, 0, 0) != -1 || errno != EPERM)
-        fail("the seccomp filter has no effect");
-}
 
 static _Noreturn void become_rank(const struct test_case *c, unsigned kind, const sigset_t *mask)
 {
