@@ -29,6 +29,7 @@ type operation struct {
 	putMD, getMD *md // either may be nil
 	userPtr      uintptr
 	ack          AckReq // NoAck unless the descriptor could show it
+	ackAsked     bool   // the caller asked for one all the same
 	sent         bool   // SEND has been reported
 	unheld       bool   // it no longer keeps putMD from being released
 	operandSize  uint8
@@ -51,7 +52,7 @@ func (e *Engine) slice(h Handle, offset, length uint64) (*md, mem.Region, error)
 func (e *Engine) prepare(o *Op) (err error) {
 	op := e.next
 	op.putMD, op.getMD, op.Source, op.ack, op.operandSize = nil, nil, mem.Region{}, NoAck, 0
-	op.Op, op.Datatype, op.HdrData = 0, 0, 0
+	op.Op, op.Datatype, op.HdrData, op.ackAsked = 0, 0, 0, o.Ack != NoAck
 	var flags nal.Flags
 	if o.Kind > nal.KindSwap {
 		return invalid("there is no kind of operation %d", o.Kind)
@@ -293,7 +294,8 @@ func (d *device) Complete(m *nal.Msg, r nal.Result) {
 	}
 	if op.putMD != nil && !op.sent {
 		fail := nal.OK
-		if !op.WantsResponse() && (r.Fail == nal.Undeliverable || r.Fail == nal.Segv) {
+		// News of the peer belongs to the ack that was asked for, even if the descriptor shows no acks.
+		if !op.WantsResponse() && (r.Fail == nal.Undeliverable && !op.ackAsked || r.Fail == nal.Segv) {
 			fail = r.Fail
 		}
 		op.putMD.sent(op.userPtr, op.Length, fail)

@@ -47,6 +47,12 @@ CASE(rule10_an_address_that_nobody_can_have_fails, 0)
         nobody.phys.pid = 1 << 20;
         every_kind_fails(PTL_NI_UNDELIVERABLE, nobody, PT);
         fails(PTL_NI_UNDELIVERABLE, .target = nobody, .ack_req = PTL_NO_ACK_REQ);
+
+        /* With an ack asked for, SEND is the same whether or not the descriptor counts acks. */
+        ptl_handle_ct_t ct = new_ct();
+        launch(.put_md = new_md(.eq_handle = PTL_EQ_NONE, .ct_handle = ct, .options = PTL_MD_EVENT_CT_SEND),
+               .target = nobody, .ack_req = PTL_CT_ACK_REQ);
+        expect_count(ct, 1, 0);
     }
 }
 

@@ -124,7 +124,8 @@ static void close_while_stopped(ptlx_op_kind_t kind, int victim)
             finish(&end, PTL_TIME_FOREVER, true);
             continue;
         }
-        stop_victim(victim, 1500);
+        stop_victim(victim, 1600);
+        finish(&end, 100, false); /* once it has done its own share, PtlNIFini lingers for only a second */
         close_ni();
         memset(end.buffer, SCRIBBLE, BIG);
         resume_rank(victim);
