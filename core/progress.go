@@ -95,8 +95,13 @@ func (e *Engine) round() (worked bool) {
 	}
 	if e.rounds++; e.rounds%choreRounds == 0 || e.overdue.Load() {
 		worked = e.chores(false) || worked
+		e.wrote = true
 	}
-	e.flush()
+	if worked || e.wrote {
+		e.flush()
+	} else {
+		e.catchUp()
+	}
 	return worked
 }
 

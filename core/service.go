@@ -77,7 +77,9 @@ func (e *Engine) startProgress() {
 	s.nudgers, e.service = e.nudgers, s
 	e.poller.Stir()
 	e.handOver()
-	go s.run()
+	started := make(chan struct{})
+	go s.run(started)
+	<-started // waiting hands it this processor; otherwise it starts when the runtime next looks
 }
 
 // handOver has the progress thread take over now, and stay despite earlier polls.
@@ -96,9 +98,10 @@ func (s *service) unpark() {
 	s.bell.Raise()
 }
 
-func (s *service) run() {
+func (s *service) run(started chan<- struct{}) {
 	runtime.LockOSThread() // for good: the thread ends with the goroutine
 	sys.BecomeService("portals")
+	close(started)
 	defer s.stopped.Store(true)
 	for e := s.e; !s.stop.Load(); {
 		if !s.standBy() || !e.lock.try() {

@@ -114,7 +114,8 @@ type Transport interface {
 	// a thread polls and once the deadline from Arm has come. It runs timers.
 	Tick(now sys.Time)
 
-	// Flush ends every engine call that wrote frames, and every round of polling.
+	// Flush ends every engine call that wrote frames, and follows every Tick and every
+	// Poll that found work.
 	// It sends them, or holds them back for company if it calls Poller.Stir.
 	Flush()
 
@@ -219,7 +220,7 @@ type Direct interface {
 }
 
 // Sink is the engine, as a Session sees it. It may call Session.Send and
-// Session.Inject only from Deliver.
+// Session.Inject only from Deliver and Parse.
 type Sink interface {
 	// Deliver carries out a short request, whose payload is valid during the call.
 	// If h.WantsResponse, it calls s.Respond once before returning.

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -128,13 +129,20 @@ static int can_load(void)
     return 0;
 }
 
+/* The runtime's threads inherit this timer slack. Its monitor would otherwise wake some 6,000
+ * times a second, on the host's core, which cost a busy rank a fifth of its time in a VM. */
+#define RUNTIME_SLACK_NS 5000000UL
+
 static void load(void)
 {
     static struct ptl_host host = {&ptl_front, descriptors, error_buffer, ptl_review_signals};
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     ptl_save_signals();
+    int slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, RUNTIME_SLACK_NS);
     void *library = dlopen(engine_path, RTLD_NOW | RTLD_LOCAL);
+    prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
     const struct ptl_engine *engine = library ? dlsym(library, NAME(PTL_ENGINE_TABLE)) : NULL;
     if (!engine) {
         snprintf(last_error, sizeof last_error, "cannot load the engine, which belongs beside libportals.so: %s",
