@@ -1,5 +1,5 @@
 # Cases about the host process, on the conformance suite's harness.
-set(harness check.c fixture.c ranks.c runner.c)
+set(harness check.c fixture.c ranks.c runner.c seccomp.c)
 list(TRANSFORM harness PREPEND ../conformance/)
 add_executable(guest ${harness} guest.c processes.c signals.c threads.c)
 target_include_directories(guest PRIVATE ../conformance)
