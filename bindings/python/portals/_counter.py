@@ -11,7 +11,7 @@ from ._errors import ArgumentError, OperationFailed, Timeout, unsigned
 from ._library import library
 from ._pin import lingering, sweep
 from ._resource import Resource, handle_of
-from ._waiting import SLICE_MS, deadline_after, rouse, sleep_on, slices
+from ._waiting import SLICE, SLICE_MS, deadline_after, rouse, sleep_on, slices
 
 if TYPE_CHECKING:
     from ._ni import NI
@@ -114,11 +114,10 @@ class Counter(Resource):
         It raises `Timeout`, or `OperationFailed` for as long as the counter holds a failure: `set` clears that.
         """
         test = _test(threshold)
-        if timeout is None:
-            while (success := self._reach(test, SLICE_MS)) is None:
-                pass
+        first = SLICE_MS if timeout is None or timeout >= SLICE else 0  # most waits end in it, and need no clock
+        if (success := self._reach(test, first)) is not None:
             return success
-        for milliseconds in slices(timeout):
+        for milliseconds in slices(timeout, first):
             if (success := self._reach(test, milliseconds)) is not None:
                 return success
         raise self._timeout(threshold, timeout)

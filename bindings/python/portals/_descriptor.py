@@ -13,7 +13,7 @@ from ._counter import Counter, Trigger
 from ._enums import Ack, Datatype, Op
 from ._errors import ArgumentError, unsigned
 from ._library import library
-from ._operation import Batch, explain, pack_logical, pack_physical, trigger
+from ._operation import LOGICAL_PACKERS, PHYSICAL_PACKERS, Batch, explain, trigger
 from ._pin import Pin
 from ._queue import EventQueue
 from ._resource import Resource, handle_of
@@ -66,8 +66,8 @@ class MemoryDescriptor(Resource):
         self.ni, self.buffer, self.nbytes, self.eq, self.ct = ni, buffer, memory.nbytes, eq, ct
         self._readonly, self._element = memory.readonly, memory.element()
         self._datatype = datatype_of(*self._element)
-        self._ack = raw.PTL_NO_ACK_REQ if options & raw.PTL_MD_UNRELIABLE else raw.PTL_ACK_REQ
-        self._pack = pack_logical if ni.logical else pack_physical
+        self._ack: Any = raw.PTL_NO_ACK_REQ if options & raw.PTL_MD_UNRELIABLE else raw.PTL_ACK_REQ
+        self._pack, self._pack_put = LOGICAL_PACKERS if ni.logical else PHYSICAL_PACKERS
         self._pin = Pin(memory, ni.handle, ni._pins)
         if code := raw.PtlMDBind(ni.handle, byref(described), byref(handle)):
             error = ni._error(code)
@@ -115,7 +115,6 @@ class MemoryDescriptor(Resource):
         target: Process,
         portal: int = 0,
         match_bits: int = 0,
-        *,
         offset: int = 0,
         length: int | None = None,
         remote_offset: int = 0,
@@ -128,9 +127,22 @@ class MemoryDescriptor(Resource):
         """Writes the buffer to a target. SEND says that it may be changed again, and ACK that the target has it."""
         if length is None:
             length = self.nbytes - offset
+        if ack is None:
+            ack = self._ack
+        if when is batch is None:  # as _start does, with half the fields and no further call
+            try:
+                record = self._pack_put(
+                    offset, length, target, match_bits, remote_offset, user_ptr, hdr_data, self.handle, portal, ack
+                )
+            except struct.error:
+                pass  # _start says why
+            else:
+                if code := _submit(record, _ONE, None):
+                    raise self._error(code)
+                return
         # fmt: off
         self._start((offset, 0, length, target, match_bits, remote_offset, user_ptr, hdr_data, 0,
-                     self.handle, 0, portal, raw.PTLX_PUT, self._ack if ack is None else ack, 0, 0), when, batch)
+                     self.handle, 0, portal, raw.PTLX_PUT, ack, 0, 0), when, batch)
         # fmt: on
 
     def get(

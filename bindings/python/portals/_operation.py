@@ -17,15 +17,29 @@ if TYPE_CHECKING:
 
 OP_SIZE = ctypes.sizeof(raw.ptlx_op_t)
 
-# One packed record costs a third of what ten ctypes arguments do, and struct checks each range.
-pack_logical: Callable[..., bytes] = struct.Struct("=3QI4x5Q3I4B").pack
-_pack_any = struct.Struct("=9Q3I4B").pack
 _ARGUMENT_NAMES = {"put_offset": "offset", "get_offset": "offset", "pt_index": "portal", "ack_req": "ack"}
 
+# One packed record costs a third of what ten ctypes arguments do, and struct checks each range.
+# These take all the fields, and only those of a put, whose kind is zero.
+_ALL_FIELDS, _PUT_FIELDS = "=3Q{target}5Q3I4B", "=Q8xQ{target}4Q8xI4xIxB2x"
 
-def pack_physical(put_offset: int, get_offset: int, length: int, target: Any, *rest: int) -> bytes:
-    """`pack_logical` for a target that is a nid and a pid."""
-    return _pack_any(put_offset, get_offset, length, encode("target", target, False), *rest)
+
+def _physical(layout: str, position: int) -> Callable[..., bytes]:
+    """Returns a packer that takes the target, at that position, as a nid and a pid."""
+    pack = struct.Struct(layout.format(target="II")).pack
+
+    def packer(*fields: Any) -> bytes:
+        try:
+            nid, pid = fields[position]
+        except (TypeError, ValueError):
+            raise struct.error from None
+        return pack(*fields[:position], nid, pid, *fields[position + 1 :])
+
+    return packer
+
+
+LOGICAL_PACKERS = tuple(struct.Struct(layout.format(target="I4x")).pack for layout in (_ALL_FIELDS, _PUT_FIELDS))
+PHYSICAL_PACKERS = (_physical(_ALL_FIELDS, 3), _physical(_PUT_FIELDS, 2))
 
 
 def explain(fields: tuple[Any, ...], logical: bool) -> None:

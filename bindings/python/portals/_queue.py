@@ -14,7 +14,7 @@ from ._event import NO_EVENT, Event, PhysicalEvent, event_dtype
 from ._library import library
 from ._pin import lingering, sweep
 from ._resource import Resource, handle_of
-from ._waiting import SLICE_MS, deadline_after, rouse, sleep_on, slices
+from ._waiting import SLICE, SLICE_MS, deadline_after, rouse, sleep_on, slices
 
 if TYPE_CHECKING:
     import numpy
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from ._ni import NI
 
 _EVENT_SIZE = ctypes.sizeof(Event)
+_EMPTY = raw.PTL_EQ_EMPTY
+_POLL = float("-inf")  # this very object, as a timeout, makes `wait` return None instead of raising
 _DROPPED = "the queue was full, and its oldest events were overwritten: make it larger, or use flow control"
 
 # Without declared parameters, ctypes converts arguments several times more quickly.
@@ -60,24 +62,6 @@ class EventQueue(Resource):
     def __del__(self) -> None:
         self.close()
 
-    def _next(self, milliseconds: int) -> Event | None:
-        if self._held and (held := self._unhold()):
-            return held
-        event = self._event()
-        event._type = NO_EVENT
-        try:
-            if code := _poll(self._handles, 1, milliseconds, byref(event), _unread):
-                if code == raw.PTL_EQ_EMPTY:
-                    return None
-                raise self._error(code)
-            if lingering:
-                sweep()
-            return event
-        except BaseException:
-            if event._type != NO_EVENT:
-                self._held.append(event)
-            raise
-
     def _unhold(self) -> Event | None:
         try:
             return self._held.popleft()
@@ -89,23 +73,38 @@ class EventQueue(Resource):
 
     def poll(self) -> Event | None:
         """Takes the oldest event, or returns None at once if there is none."""
-        return self._next(0)
+        return self.wait(_POLL)
 
     def wait(self, timeout: float | None = None) -> Event:
         """Waits for an event and takes it, or raises `Timeout`. The event may report a failure: see `Event.check`."""
-        if timeout is None:
-            while (event := self._next(SLICE_MS)) is None:
-                pass
+        if self._held and (held := self._unhold()):
+            return held
+        event = self._event()
+        event._type = NO_EVENT
+        first = SLICE_MS if timeout is None or timeout >= SLICE else 0  # most waits end in it, and need no clock
+        try:
+            if code := _poll(self._handles, 1, first, byref(event), _unread):
+                if code == _EMPTY and timeout is _POLL:
+                    return None  # type: ignore[return-value]
+                for milliseconds in slices(timeout, first) if code == _EMPTY else ():
+                    if self._held and (held := self._unhold()):  # another thread has put it back
+                        return held
+                    if (code := _poll(self._handles, 1, milliseconds, byref(event), _unread)) != _EMPTY:
+                        break
+                if code:
+                    raise Timeout(f"no event came in {timeout} s") if code == _EMPTY else self._error(code)
+            if lingering:
+                sweep()
             return event
-        for milliseconds in slices(timeout):
-            if (event := self._next(milliseconds)) is not None:
-                return event
-        raise Timeout(f"no event came in {timeout} s")
+        except BaseException:
+            if event._type != NO_EVENT:
+                self._held.append(event)
+            raise
 
     async def wait_async(self, timeout: float | None = None) -> Event:
         """`wait` for asyncio. It sleeps on the queue's descriptor, and cancelling it loses no event."""
         deadline = deadline_after(timeout)
-        while (event := self._next(0)) is None:
+        while (event := self.poll()) is None:
             if not await sleep_on(self, self.arm, deadline):
                 raise Timeout(f"no event came in {timeout} s")
         return event
@@ -148,7 +147,7 @@ class EventQueue(Resource):
                     self.handle, room, max(least - count, 0), most - count, milliseconds, byref(taken)
                 )
                 count, taken.value = count + taken.value, 0
-                if code and code != raw.PTL_EQ_EMPTY:
+                if code and code != _EMPTY:
                     raise self._error(code)
                 if count >= least:
                     break
@@ -190,7 +189,7 @@ class EventQueue(Resource):
                 if not (code := _poll(array, len(array), milliseconds, byref(event), byref(which))):
                     sweep()
                     return queues[which.value], event
-                if code != raw.PTL_EQ_EMPTY:
+                if code != _EMPTY:
                     raise next((queue for queue in queues if queue.closed), queues[0])._error(code)
         except BaseException:
             if event._type != NO_EVENT:

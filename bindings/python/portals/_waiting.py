@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Python runs signal handlers only between calls, so no call waits longer than this.
 SLICE_MS = 50
+SLICE = SLICE_MS / 1000
 
 
 def deadline_after(timeout: float | None) -> float:
@@ -25,9 +26,10 @@ def deadline_after(timeout: float | None) -> float:
     return time.monotonic() + timeout
 
 
-def slices(timeout: float | None) -> Iterator[int]:
+def slices(timeout: float | None, spent: int = 0) -> Iterator[int]:
     """Yields timeouts for the library, in milliseconds, until one in seconds has run out. There is at least one."""
-    deadline, left = deadline_after(timeout), math.inf if timeout is None else max(timeout, 0)
+    left = math.inf if timeout is None else max(timeout - spent / 1000, 0)
+    deadline = deadline_after(left)
     while True:
         yield math.ceil(min(left * 1000, SLICE_MS))
         if (left := deadline - time.monotonic()) <= 0:
