@@ -41,6 +41,10 @@ typedef struct {
     ptl_datatype_t datatype;
 } ptlx_op_t;
 
+/* Starts one operation, exactly as the call of its kind would. It is for bindings
+ * that pay for each argument. */
+int PtlXStart(const ptlx_op_t *op);
+
 /* Starts count operations in order. It stops at the first that is refused, and
  * returns its code. The number started always goes to done, unless that is NULL. */
 int PtlXSubmit(const ptlx_op_t *ops, ptl_size_t count, ptl_size_t *done);

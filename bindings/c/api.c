@@ -115,6 +115,7 @@ OPERATION(FetchAtomic, OP(PTLX_FETCH_ATOMIC, FROM_SOURCE, TO_SINK, COMBINING),
 OPERATION(Swap, OP(PTLX_SWAP, FROM_SOURCE, TO_SINK, COMBINING, .operand = operand),
           SINK, SOURCE, ptl_size_t length, TARGET, ptl_hdr_data_t hdr_data, const void *operand, ATOMIC)
 
+int PtlXStart(const ptlx_op_t *op) { return op ? submit(*op) : ENGINE(refuseNull); }
 int PtlXSubmit(const ptlx_op_t *ops, ptl_size_t count, ptl_size_t *done) { return ENGINE(submitAll, (ptlx_op_t *)ops, count, done); }
 int PtlStartBundle(ptl_handle_ni_t ni) { return ENGINE(bundle, ni, 1); }
 int PtlEndBundle(ptl_handle_ni_t ni) { return ENGINE(bundle, ni, 0); }

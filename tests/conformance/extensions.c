@@ -46,6 +46,22 @@ CASE(batches, BOTH_LISTS)
     }
 }
 
+CASE(starting_one_packed_operation, ALONE)
+{
+    INVALID(PtlXStart(NULL));
+    INVALID(PtlXStart(&OP(OF_KIND(9))));
+    post(.start = remote, .length = 40);
+    for (size_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++) {
+        ptlx_op_t op = OP(OF_KIND(kind), .put_offset = 8 * kind, .remote_offset = 8 * kind);
+        ptl_event_t event;
+        OK(PtlXStart(&op));
+        await_op(op, PTL_NI_OK);
+        OK(PtlEQWait(target_eq, &event));
+        EQUAL(event.type, target_event(kind));
+        SAME(remote + 8 * kind, pattern + 8 * kind, kind == PTLX_GET ? 0 : 8);
+    }
+}
+
 CASE(taking_events_from_short_and_full_queues, ALONE)
 {
     static ptl_event_t events[1000];

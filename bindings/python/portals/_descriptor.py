@@ -21,8 +21,7 @@ from ._resource import Resource, handle_of
 if TYPE_CHECKING:
     from ._ni import NI
 
-_submit: Callable[..., int] = library["PtlXSubmit"]  # undeclared, for speed
-_ONE = raw.ptl_size_t.from_param(1)
+_start: Callable[..., int] = library["PtlXStart"]  # undeclared, for speed
 _COUNTED = raw.PTL_MD_EVENT_CT_SEND | raw.PTL_MD_EVENT_CT_ACK | raw.PTL_MD_EVENT_CT_REPLY
 READ_ONLY = "the descriptor's buffer is read-only, so nothing can be fetched into it"
 
@@ -92,7 +91,7 @@ class MemoryDescriptor(Resource):
         self._check(raw.PtlMDRelease(self.handle))
         self.close()
 
-    def _start(self, fields: tuple[Any, ...], when: Trigger | None, batch: Batch | None, needs: object = None) -> None:
+    def _issue(self, fields: tuple[Any, ...], when: Trigger | None, batch: Batch | None, needs: object = None) -> None:
         """Starts or records the operation whose ptlx_op_t has these fields."""
         try:
             record = self._pack(*fields)
@@ -102,7 +101,7 @@ class MemoryDescriptor(Resource):
             explain(fields, self.ni.logical)
             raise
         if batch is None:
-            if code := _submit(record, _ONE, None) if when is None else trigger(record, when):
+            if code := _start(record) if when is None else trigger(record, when):
                 raise self._error(code)
         elif when is None:
             batch._records.append(record)
@@ -129,19 +128,19 @@ class MemoryDescriptor(Resource):
             length = self.nbytes - offset
         if ack is None:
             ack = self._ack
-        if when is batch is None:  # as _start does, with half the fields and no further call
+        if when is batch is None:  # as _issue does, with half the fields and no further call
             try:
                 record = self._pack_put(
                     offset, length, target, match_bits, remote_offset, user_ptr, hdr_data, self.handle, portal, ack
                 )
             except struct.error:
-                pass  # _start says why
+                pass  # _issue says why
             else:
-                if code := _submit(record, _ONE, None):
+                if code := _start(record):
                     raise self._error(code)
                 return
         # fmt: off
-        self._start((offset, 0, length, target, match_bits, remote_offset, user_ptr, hdr_data, 0,
+        self._issue((offset, 0, length, target, match_bits, remote_offset, user_ptr, hdr_data, 0,
                      self.handle, 0, portal, raw.PTLX_PUT, ack, 0, 0), when, batch)
         # fmt: on
 
@@ -164,7 +163,7 @@ class MemoryDescriptor(Resource):
         if length is None:
             length = self.nbytes - offset
         # fmt: off
-        self._start((0, offset, length, target, match_bits, remote_offset, user_ptr, 0, 0,
+        self._issue((0, offset, length, target, match_bits, remote_offset, user_ptr, 0, 0,
                      0, self.handle, portal, raw.PTLX_GET, 0, 0, 0), when, batch)
         # fmt: on
 
@@ -190,7 +189,7 @@ class MemoryDescriptor(Resource):
             length = self.nbytes - offset
         datatype = self._datatype_for(datatype, offset)
         # fmt: off
-        self._start((offset, 0, length, target, match_bits, remote_offset, user_ptr, hdr_data, 0, self.handle, 0,
+        self._issue((offset, 0, length, target, match_bits, remote_offset, user_ptr, hdr_data, 0, self.handle, 0,
                      portal, raw.PTLX_ATOMIC, self._ack if ack is None else ack, op, datatype), when, batch)
         # fmt: on
 
@@ -230,7 +229,7 @@ class MemoryDescriptor(Resource):
         packed = None if operand is None else ctypes.create_string_buffer(pack_element(operand, chosen))
         kind = raw.PTLX_SWAP if Op.SWAP <= op <= Op.MSWAP else raw.PTLX_FETCH_ATOMIC
         # fmt: off
-        self._start((offset, into_offset, length, target, match_bits, remote_offset, user_ptr, hdr_data,
+        self._issue((offset, into_offset, length, target, match_bits, remote_offset, user_ptr, hdr_data,
                      0 if packed is None else ctypes.addressof(packed), self.handle, sink, portal, kind, 0, op, chosen),
                     when, batch, (into, packed))
         # fmt: on

@@ -230,14 +230,16 @@ class NI(Closable):
         It stops at the first that is refused; the exception's `done` says how many had started.
         """
         if isinstance(operations, Batch):
-            view, count = records(bytes(operations), OP_SIZE, "operations")
+            array = operations._array()
+            count = len(array)
         else:
             view, count = records(operations, OP_SIZE, "operations")
             sinks = view.cast("I")[raw.ptlx_op_t.get_md.offset // 4 :: OP_SIZE // 4] if count else ()
             if _pin.read_only and not _pin.read_only.isdisjoint(sinks):
                 raise ArgumentError(READ_ONLY)
+            array = raw.ptlx_op_t.from_address(address_of(view))
         done = raw.ptl_size_t()
-        if code := raw.PtlXSubmit(raw.ptlx_op_t.from_address(address_of(view)), count, done):
+        if code := raw.PtlXSubmit(array, count, done):
             error = self._error(code)
             if isinstance(error, PortalsError):
                 error.done, error.args = done.value, (f"operation {done.value} of the batch: {error}",)

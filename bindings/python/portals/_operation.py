@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 OP_SIZE = ctypes.sizeof(raw.ptlx_op_t)
 
+_NO_OPERATIONS = (raw.ptlx_op_t * 0)()
 _ARGUMENT_NAMES = {"put_offset": "offset", "get_offset": "offset", "pt_index": "portal", "ack_req": "ack"}
 
 # One packed record costs a third of what ten ctypes arguments do, and struct checks each range.
@@ -78,16 +79,15 @@ class Batch:
 
     def __init__(self) -> None:
         self._records: list[bytes] = []
-        self._joined = b""
+        self._joined = _NO_OPERATIONS
         self._needs: dict[int, object] = {}  # the descriptors and operands that the records refer to
 
     def __len__(self) -> int:
         return len(self._records)
 
-    def __bytes__(self) -> bytes:
-        """Returns the operations as an array of ptlx_op_t."""
-        if len(self._joined) != len(self._records) * OP_SIZE:
-            self._joined = b"".join(self._records)
+    def _array(self) -> Any:
+        if len(self._joined) != len(records := self._records):
+            self._joined = (raw.ptlx_op_t * len(records)).from_buffer_copy(b"".join(records))
         return self._joined
 
     def __repr__(self) -> str:
@@ -95,7 +95,7 @@ class Batch:
 
     def clear(self) -> None:
         """Forgets the operations."""
-        self._records, self._joined, self._needs = [], b"", {}
+        self._records, self._joined, self._needs = [], _NO_OPERATIONS, {}
 
     def array(self) -> "NDArray[numpy.void]":
         """Returns a copy of the operations as a NumPy array of `op_dtype()`, to repeat, edit and submit.
@@ -104,7 +104,7 @@ class Batch:
         """
         import numpy
 
-        return numpy.frombuffer(bytearray(bytes(self)), op_dtype())
+        return numpy.frombuffer(bytearray(self._array()), op_dtype())
 
 
 def op_dtype() -> "numpy.dtype[numpy.void]":

@@ -430,6 +430,7 @@ PtlTriggeredMEAppend = _declare(
     "PtlTriggeredMEAppend", *_PORTAL, POINTER(ptl_me_t), ptl_list_t, c_void_p, POINTER(ptl_handle_me_t), *_TRIGGER
 )
 PtlTriggeredMEUnlink = _declare("PtlTriggeredMEUnlink", ptl_handle_me_t, *_TRIGGER)
+PtlXStart = _declare("PtlXStart", POINTER(ptlx_op_t))
 PtlXSubmit = _declare("PtlXSubmit", POINTER(ptlx_op_t), ptl_size_t, POINTER(ptl_size_t))
 PtlXAppend = _declare("PtlXAppend", POINTER(ptlx_append_t), ptl_size_t, POINTER(ptl_size_t))
 PtlXEQTake = _declare(
