@@ -94,25 +94,3 @@ func (l *Lapse) Long(now sys.Time) bool {
 	l.last = now
 	return since >= settings.MinTimeout
 }
-
-// Heat says whether a socket has been used so lately that reading it at every poll
-// is better than waiting for epoll, which costs a second system call.
-type Heat struct{ polls int }
-
-// hotPolls is about a millisecond of empty polls.
-const hotPolls = 4000
-
-// Stoke records some use.
-func (h *Heat) Stoke() { h.polls = hotPolls }
-
-// Quench forgets it.
-func (h *Heat) Quench() { h.polls = 0 }
-
-// Spend is called at each poll, and reports whether to read.
-func (h *Heat) Spend() bool {
-	if h.polls == 0 {
-		return false
-	}
-	h.polls--
-	return true
-}

@@ -33,7 +33,8 @@ type socket struct {
 	fd      int // negative once closed
 	conn    *link.Conn
 	blocked bool // the kernel had no room, and epoll will say when it has
-	heat    inet.Heat
+	flowing bool // the last read found something
+	watch   inet.Watch
 	lapse   inet.Lapse
 }
 
@@ -42,7 +43,7 @@ func (t *transport) newSocket(fd int) (*socket, error) {
 	s := &socket{t: t, fd: fd}
 	err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	if err == nil {
-		err = t.host.Poller.Add(fd, unix.EPOLLIN, s.ready)
+		err = s.watch.Start(t.host.Poller, fd, s.ready)
 	}
 	if err != nil {
 		sys.Close(fd)
@@ -77,11 +78,8 @@ func (s *socket) ready(events uint32) {
 }
 
 func (s *socket) block(blocked bool) {
-	events := uint32(unix.EPOLLIN)
-	if s.blocked = blocked; blocked {
-		events |= unix.EPOLLOUT
-	}
-	s.t.host.Poller.Change(s.fd, events)
+	s.blocked = blocked
+	s.watch.AwaitRoom(blocked)
 }
 
 func (s *socket) fail(errno unix.Errno) {
@@ -100,13 +98,20 @@ func (s *socket) read() (found bool) {
 			break
 		}
 	}
-	if found && s.conn.Proven() {
-		s.heat.Stoke()
-		if hot := &s.t.hot; hot[0] != s && hot[1] != s {
-			hot[0], hot[1] = s, hot[0]
-		}
+	if s.flowing = found; found && s.conn.Proven() {
+		s.heatUp()
 	}
 	return found
+}
+
+func (s *socket) heatUp() {
+	if hot := &s.t.hot; hot[0] != s && hot[1] != s {
+		if hot[1] != nil && !hot[1].watch.Attach() {
+			return
+		}
+		hot[0], hot[1] = s, hot[0]
+	}
+	s.watch.Found()
 }
 
 func (s *socket) readOnce() (n int, more bool) {
@@ -189,8 +194,7 @@ func (s *socket) Close(orderly bool) {
 	if !orderly {
 		_ = unix.SetsockoptLinger(s.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
 	}
-	s.t.host.Poller.Remove(s.fd)
+	s.watch.Stop()
 	sys.Close(s.fd)
 	s.fd = -1
-	s.heat.Quench()
 }

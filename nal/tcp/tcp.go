@@ -192,14 +192,12 @@ func (t *transport) connect(fd int, to nal.Addr) error {
 	return inet.Classify(errno)
 }
 
-func (t *transport) Poll() bool {
+func (t *transport) Poll() (found bool) {
 	t.BeginPoll()
 	for _, s := range t.hot {
-		if s != nil && s.heat.Spend() && s.read() {
-			return true
-		}
+		found = s != nil && s.watch.Due() && (s.flowing || readable(s.fd)) && s.read() || found
 	}
-	return false
+	return found
 }
 
 func (t *transport) Tick(now sys.Time) {
@@ -211,10 +209,16 @@ func (t *transport) Tick(now sys.Time) {
 }
 
 func (t *transport) Arm() sys.Time {
-	if t.pausedTo != 0 {
-		return min(t.pausedTo, t.Base.Arm())
+	due := t.Base.Arm()
+	for _, s := range t.hot {
+		if s != nil {
+			due = min(due, s.watch.Arm())
+		}
 	}
-	return t.Base.Arm()
+	if t.pausedTo != 0 {
+		return min(due, t.pausedTo)
+	}
+	return due
 }
 
 func (t *transport) Close() {

@@ -3,6 +3,7 @@ package udp
 import (
 	"encoding/binary"
 	"net/netip"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -52,20 +53,18 @@ func newInbox() *inbox {
 	return in
 }
 
-func (in *inbox) call(fd, most int, flags uintptr) int {
+// receive reads up to most messages, and returns how many.
+func (in *inbox) receive(fd, most int, flags uintptr) (int, unix.Errno) {
 	for i := range most {
 		in.headers[i].Namelen = unix.SizeofSockaddrInet4
 		in.headers[i].SetControllen(int(unsafe.Sizeof(control{})))
 	}
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&in.headers)), uintptr(most), flags, 0, 0)
-	if errno != 0 { // what ICMP has said is also in the error queue
-		return 0
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&in.headers)), uintptr(most), flags, 0, 0)
+	if errno != 0 {
+		return 0, errno
 	}
-	return int(n)
+	return int(n), 0
 }
-
-// receive reads up to most messages, and returns how many.
-func (in *inbox) receive(fd, most int) int { return in.call(fd, most, 0) }
 
 // attached returns the data of message i's control message, if it is of that type.
 func (in *inbox) attached(i int, level, kind int32) []byte {
@@ -95,7 +94,7 @@ func (in *inbox) message(i int) message {
 
 // receiveError reads one error, and the start of the datagram that met it.
 func (in *inbox) receiveError(fd int) (quote []byte, errno unix.Errno, ok bool) {
-	if in.call(fd, 1, unix.MSG_ERRQUEUE) == 0 {
+	if n, _ := in.receive(fd, 1, unix.MSG_ERRQUEUE); n == 0 {
 		return nil, 0, false
 	}
 	if data := in.attached(0, unix.IPPROTO_IP, unix.IP_RECVERR); data != nil {
@@ -118,7 +117,7 @@ func (out *outbox) send(fd int, to netip.AddrPort, b []byte, size int) (int, uni
 	out.name.Family, out.name.Addr = unix.AF_INET, to.Addr().As4()
 	binary.BigEndian.PutUint16(portBytes(&out.name), to.Port())
 	if len(b) <= size {
-		_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), 0,
+		_, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), 0,
 			uintptr(unsafe.Pointer(&out.name)), unix.SizeofSockaddrInet4)
 		return len(b), errno
 	}
@@ -141,6 +140,6 @@ func (out *outbox) send(fd int, to netip.AddrPort, b []byte, size int) (int, uni
 		out.headers[0].Control = (*byte)(unsafe.Pointer(&out.control))
 		out.headers[0].SetControllen(unix.CmsgSpace(2))
 	}
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(fd), uintptr(unsafe.Pointer(&out.headers)), uintptr(count), 0, 0, 0)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDMMSG, uintptr(fd), uintptr(unsafe.Pointer(&out.headers)), uintptr(count), 0, 0, 0)
 	return min(int(n)*each, len(b)), errno
 }

@@ -33,7 +33,7 @@ type transport struct {
 	host  *nal.Host
 	mux   *link.Mux
 	fd    int
-	heat  inet.Heat
+	watch inet.Watch
 	lapse inet.Lapse
 	busy  bool // the last read found something
 	in    *inbox
@@ -79,17 +79,19 @@ func (t *transport) bind() error {
 	if err := unix.Bind(t.fd, inet.Sockaddr(t.host.Addr)); err != nil {
 		return err
 	}
-	return t.host.Poller.Add(t.fd, unix.EPOLLIN, t.ready)
+	return t.watch.Start(t.host.Poller, t.fd, t.ready)
 }
 
 func (t *transport) Poll() bool {
 	t.BeginPoll()
-	return t.heat.Spend() && t.read()
+	return t.watch.Due() && t.read()
 }
+
+func (t *transport) Arm() sys.Time { return min(t.Base.Arm(), t.watch.Arm()) }
 
 func (t *transport) ready(events uint32) {
 	if events&unix.EPOLLIN != 0 {
-		t.busy = t.busy || !t.heat.Spend() // nobody has been reading, so there may be many
+		t.busy = t.busy || !t.watch.Hot() // nobody has been reading, so there may be many
 		t.read()
 	}
 	if events&unix.EPOLLERR != 0 {
@@ -98,7 +100,7 @@ func (t *transport) ready(events uint32) {
 	if events&unix.EPOLLOUT != 0 && t.Full() {
 		b := t.waiting
 		t.waiting = nil
-		t.host.Poller.Change(t.fd, unix.EPOLLIN)
+		t.watch.AwaitRoom(false)
 		t.Send(t.waitingTo, b, t.waitingSize)
 		t.mux.Writable(sys.Now())
 	}
@@ -111,11 +113,14 @@ func (t *transport) read() bool {
 	if t.busy {
 		most = inboxSlots
 	}
-	n := t.in.receive(t.fd, most)
+	n, errno := t.in.receive(t.fd, most, 0)
+	if errno != 0 && errno != unix.EAGAIN {
+		t.readErrors()
+	}
 	if t.busy = n > 0; !t.busy {
 		return false
 	}
-	t.heat.Stoke()
+	t.watch.Found()
 	now := sys.Now()
 	if t.lapse.Long(now) {
 		t.catchUp(n)
@@ -137,7 +142,7 @@ func (t *transport) deliver(m message, now sys.Time) {
 // on the resets first.
 func (t *transport) catchUp(n int) {
 	var all []message
-	for kept := 0; n > 0; n = t.in.receive(t.fd, inboxSlots) {
+	for kept := 0; n > 0; n, _ = t.in.receive(t.fd, inboxSlots, 0) {
 		for i := range n {
 			m := t.in.message(i)
 			m.bytes = slices.Clone(m.bytes)
@@ -183,11 +188,12 @@ func (t *transport) Send(to netip.AddrPort, b []byte, size int) {
 		case errno == unix.EINTR:
 		case errno == unix.EAGAIN:
 			t.waiting, t.waitingTo, t.waitingSize = append([]byte(nil), b...), to, size
-			t.host.Poller.Change(t.fd, unix.EPOLLIN|unix.EPOLLOUT)
+			t.watch.AwaitRoom(true)
 		case errno == unix.EIO && t.out.segments: // the device cannot checksum them
 			t.out.segments = false
 		case failures == 0:
 			failures++
+			t.watch.Attach() // only epoll says that the error queue has something
 		default:
 			t.refused(b, size, errno)
 			return
@@ -223,6 +229,6 @@ func (t *transport) MTU(to netip.AddrPort) int {
 
 func (t *transport) Close() {
 	t.Base.Close()
-	t.host.Poller.Remove(t.fd)
+	t.watch.Stop()
 	sys.Close(t.fd)
 }
