@@ -27,7 +27,7 @@ func NewBase(h *nal.Host, config link.Config) Base {
 
 // Flush is nal.Transport's.
 func (b Base) Flush() {
-	if b.Waiting() {
+	if b.Waiting() && !b.Extend() {
 		b.Endpoint.Flush(sys.Now())
 	}
 }

@@ -10,9 +10,15 @@ import (
 // for company: those that closely follow another with no poll in between, and
 // answers, which the application's own reply is likely to follow.
 const (
-	holdBytes = 64 << 10               // this much leaves at once
+	holdBytes = 128 << 10              // this much leaves at once
 	burstGap  = 50 * time.Microsecond  // a frame this soon after a send is part of a burst
 	maxHold   = 100 * time.Microsecond // while the application keeps calling
+
+	// A link whose last send took this many frames, less than maxHold ago, is taken to
+	// be streaming: its bursts are held from their first frame.
+	streamFrames = 8
+	// While a burst goes on, the clock is read for one frame in this many.
+	clockEvery = 8
 
 	// If it stops calling, what is held waits a millisecond or two for the progress
 	// thread. That delay is worth about lateCost system calls.
@@ -70,6 +76,7 @@ type linkBatch struct {
 	urgent    bool   // what was written must not be held
 	answering bool   // it was written while receiving
 	heldOn    *trust // why it is held, or nil
+	frames    int    // that were held, up to now or to the last send
 	pushedAt  sys.Time
 	pushedIn  uint64 // the round of the last send that the application asked for
 }
@@ -150,7 +157,7 @@ func (e *Endpoint) drain(mayHold bool) {
 // hold reports whether what has just been written is to wait, and sees to it.
 func (l *Link) hold(answering bool) bool {
 	e := l.e
-	if l.urgent || !l.attached() || l.unsent() >= holdBytes {
+	if !l.mayWait() {
 		return false
 	}
 	reason := &e.bursts
@@ -158,8 +165,7 @@ func (l *Link) hold(answering bool) bool {
 		reason = &e.answers
 	}
 	switch {
-	case answering && e.unattended,
-		!answering && (l.pushedIn != e.round || l.heldOn == nil && e.now-l.pushedAt > burstGap):
+	case answering && e.unattended, !answering && !l.inBurst():
 		return false
 	case l.heldOn != nil:
 	case !reason.willing():
@@ -171,15 +177,45 @@ func (l *Link) hold(answering bool) bool {
 				e.host.Poller.Stir()
 			}
 		}
-		l.heldOn, e.held = reason, append(e.held, l)
+		l.heldOn, l.frames, e.held = reason, 0, append(e.held, l)
 	}
 	e.latestHeld = e.now
+	l.frames++
 	reason.gain()
 	return true
 }
 
+func (l *Link) inBurst() bool {
+	if l.heldOn == &l.e.bursts {
+		return true
+	}
+	since := l.e.now - l.pushedAt
+	return l.pushedIn == l.e.round && (since <= burstGap || l.heldOn != nil) ||
+		l.heldOn == nil && l.frames >= streamFrames && since <= maxHold
+}
+
+// Extend is a Flush that needs no clock, for the middle of a burst. If it reports
+// false, it has done nothing.
+func (e *Endpoint) Extend() bool {
+	if len(e.written) != 1 {
+		return false
+	}
+	l := e.written[0]
+	if l.heldOn != &e.bursts || l.frames%clockEvery == 0 || l.answering || !l.mayWait() {
+		return false
+	}
+	l.frames++
+	e.bursts.gain()
+	l.written, e.written = false, e.written[:0]
+	return true
+}
+
+func (l *Link) mayWait() bool { return !l.urgent && l.attached() && l.unsent() < holdBytes }
+
 func (l *Link) push() {
-	if l.heldOn != nil && l.e.now-l.e.latestHeld > lateAfter {
+	if l.heldOn == nil {
+		l.frames = 0
+	} else if l.e.now-l.e.latestHeld > lateAfter {
 		l.heldOn.late()
 	}
 	l.heldOn, l.urgent, l.pushedAt = nil, false, l.e.now

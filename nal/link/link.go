@@ -120,6 +120,7 @@ func (l *Link) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 		}
 		l.append(&v, h, l.log.reserve(headSize))
 		l.log.lend(payload)
+		l.urgent = true
 	} else {
 		b := l.log.reserve(headSize + int(v.length))
 		if v.length > 0 && !payload.Load(b[headSize:]) {

@@ -211,6 +211,25 @@ func TestALoneFrameLeavesAtOnceAndABurstSharesSends(t *testing.T) {
 	})
 }
 
+func TestAStreamingLinkSendsEachWindowWhole(t *testing.T) {
+	w := newWorld(t, 1, false)
+	a, b := w.pair()
+	for i, c := range []struct {
+		pause         time.Duration
+		frames, early int
+	}{{0, 64, 1}, {0, 64, 0}, {time.Millisecond, 64, 1}, {0, 1, 0}, {0, 1, 1}} {
+		w.now += c.pause
+		before := w.pushes
+		for range c.frames {
+			a.send(b, w.NewOp(nal.KindPut, 8, 0))
+		}
+		if got := w.pushes - before; got != c.early {
+			t.Errorf("window %d: %d sends before the poll", i, got)
+		}
+		a.poll()
+	}
+}
+
 func TestTheProgressThreadLetsABurstRunAndThenSendsIt(t *testing.T) {
 	w := newWorld(t, 1, false)
 	a, b := w.pair()

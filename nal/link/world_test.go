@@ -121,8 +121,9 @@ func (n *node) send(to *node, op *naltest.Op) *naltest.Op {
 	if err != nil {
 		n.w.T.Fatal(err)
 	}
-	s.Send(&op.Msg)
-	n.e.Flush(n.w.now)
+	if s.Send(&op.Msg); !n.e.Extend() {
+		n.e.Flush(n.w.now)
+	}
 	return op
 }
 
