@@ -1,0 +1,164 @@
+/* Workloads that MPI has no words for: non-matching puts that are only counted, and
+ * operations that counters trigger. */
+#include "backend.h"
+
+enum { WINDOW = 64, MAX_CHAIN = 1024 };
+
+static struct tally arrivals, sends;
+static ptl_handle_md_t md;
+
+static void expose(struct bench *b)
+{
+    expose_counted(b->sinks, b->stride * (size_t)b->sink_count, &arrivals);
+    sends = open_tally(window_ni);
+    md = bind_memory(window_ni, PTL_MD_EVENT_CT_SEND, sends.ct);
+}
+
+static void finish(struct bench *b)
+{
+    (void)b;
+    net_conceal();
+}
+
+static void put(const struct bench *b, const void *buffer, size_t size, int sink_number)
+{
+    MUST(PtlPut(md, address(buffer), size, PTL_NO_ACK_REQ, processes[b->peer], PORTAL_WINDOW, 0,
+                b->row.offset + (size_t)sink_number * b->stride, NULL, 0));
+    sends.due++;
+}
+
+static void put_when(const void *buffer, size_t size, int rank, size_t offset, struct tally trigger)
+{
+    MUST(PtlTriggeredPut(md, address(buffer), size, PTL_NO_ACK_REQ, processes[rank], PORTAL_WINDOW,
+                         0, offset, NULL, 0, trigger.ct, trigger.due));
+    sends.due++;
+}
+
+static void await_arrivals(int count)
+{
+    arrivals.due += (ptl_size_t)count;
+    await(&arrivals);
+}
+
+/* ---- Counted ping-pong and stream ---- */
+
+static void prepare_pingpong(struct bench *b)
+{
+    make_buffers(b, 1, 1, 1);
+    expose(b);
+}
+
+static void serve(struct bench *b)
+{
+    put(b, source(b, 0), b->size, 0);
+    await(&sends);
+    stamp_source(b, 0, b->round + 1);
+}
+
+static double run_counted_pingpong(struct bench *b, long iterations)
+{
+    double start = start_together();
+    for (long i = 0; i < iterations; i++, b->round++) {
+        if (b->leads)
+            serve(b);
+        await_arrivals(1);
+        check_stamp(b, 0, b->round);
+        if (!b->leads)
+            serve(b);
+    }
+    return (now() - start) / (2.0 * (double)iterations);
+}
+
+static void prepare_stream(struct bench *b)
+{
+    int window = affordable(b, WINDOW);
+    make_buffers(b, window, b->leads ? 0 : window, b->leads ? window : 0);
+    expose(b);
+}
+
+static double run_counted_stream(struct bench *b, long iterations)
+{
+    double start = start_together();
+    for (long i = 0; i < iterations; i++, b->round++) {
+        if (b->leads)
+            put(b, NULL, 0, 0); /* the sinks are free */
+        await_arrivals(b->leads ? b->window : 1);
+        for (int n = 0; n < b->sink_count; n++)
+            check_stamp(b, n, b->round);
+        for (int n = 0; n < b->source_count; n++) {
+            stamp_source(b, n, b->round);
+            put(b, source(b, n), b->size, n);
+        }
+        await(&sends);
+    }
+    return (now() - start) / ((double)iterations * b->window);
+}
+
+/* ---- Triggered ping-pong: chains are posted untimed, then run with no calls ---- */
+
+static double run_chain(struct bench *b, long length)
+{
+    stamp_source(b, 0, b->round);
+    for (long i = b->leads; i < length; i++) {
+        arrivals.due++;
+        put_when(source(b, 0), b->size, b->peer, b->row.offset, arrivals);
+    }
+    double start = start_together();
+    if (b->leads)
+        put(b, source(b, 0), b->size, 0);
+    await_arrivals(b->leads);
+    double elapsed = now() - start;
+    await(&sends);
+    check_stamp(b, 0, b->round++);
+    return elapsed;
+}
+
+static double run_triggered_pingpong(struct bench *b, long iterations)
+{
+    double elapsed = 0;
+    for (long left = iterations; left > 0; left -= MAX_CHAIN)
+        elapsed += run_chain(b, left < MAX_CHAIN ? left : MAX_CHAIN);
+    return elapsed / (2.0 * (double)iterations);
+}
+
+/* ---- Triggered barrier ----
+ *
+ * Ranks form a binary tree. One counter takes a rank's own entry and its children's
+ * reports, which trigger its report, and then its parent's release, which triggers
+ * the release of the children. */
+
+static double run_triggered_barrier(struct bench *b, long iterations)
+{
+    (void)b;
+    int first_child = 2 * net_rank + 1, children = 0;
+    while (children < 2 && first_child + children < net_ranks)
+        children++;
+    double start = start_together();
+    for (long i = 0; i < iterations; i++) {
+        arrivals.due += (ptl_size_t)children + 1;
+        if (net_rank != 0) {
+            put_when(NULL, 0, (net_rank - 1) / 2, 0, arrivals);
+            arrivals.due++;
+        }
+        for (int child = first_child; child < first_child + children; child++)
+            put_when(NULL, 0, child, 0, arrivals);
+        MUST(PtlCTInc(arrivals.ct, (ptl_ct_event_t){1, 0}));
+        await(&arrivals);
+    }
+    await(&sends);
+    return (now() - start) / (double)iterations;
+}
+
+static const struct steps
+    counted_pingpong = {.prepare = prepare_pingpong, .run = run_counted_pingpong, .finish = finish},
+    counted_stream = {.prepare = prepare_stream, .run = run_counted_stream, .finish = finish},
+    triggered_pingpong = {.prepare = prepare_pingpong, .run = run_triggered_pingpong, .finish = finish},
+    triggered_barrier = {.prepare = expose, .run = run_triggered_barrier, .finish = finish};
+
+const struct workload net_workloads[] = {
+    {"counted-pingpong", 8, &counted_pingpong, 0, "half a round trip of non-matching, counted puts"},
+    {"counted-stream", 8, &counted_stream, 0, "a non-matching, counted put, in windows of 64"},
+    {"triggered-pingpong", 8, &triggered_pingpong, 0, "half a round trip of triggered puts"},
+    {"triggered-barrier", 0, &triggered_barrier, SIZELESS | COLLECTIVE, "a barrier of triggered puts"},
+    {0},
+};
