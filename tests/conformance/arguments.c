@@ -14,6 +14,7 @@ CASE(bad_ni_arguments, ALONE)
     ptl_sr_value_t value;
     for (size_t i = 0; i < COUNT(options); i++)
         INVALID(PtlNIInit(PTL_IFACE_DEFAULT, options[i], PTL_PID_ANY, NULL, NULL, &h));
+    INVALID(PtlNIInit(1000, unopened, PTL_PID_ANY, NULL, NULL, &h));
     INVALID(PtlNIInit(1, unopened, PTL_PID_ANY, NULL, NULL, &h));
     INVALID(PtlNIInit(PTL_IFACE_DEFAULT, unopened, PTL_PID_MAX, NULL, NULL, &h));
     EQUAL(h, UNTOUCHED);
@@ -21,9 +22,10 @@ CASE(bad_ni_arguments, ALONE)
     INVALID(PtlEndBundle(ni));
 }
 
-CASE(a_bad_setting_is_named, ALONE | UNOPENED)
+CASE(a_bad_pid_or_setting_opens_nothing, ALONE | UNOPENED)
 {
     OK(PtlInit());
+    INVALID(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_MAX, NULL, NULL, &ni));
     setenv("PTL_NALS", "pigeon", 1);
     RETURNS(PTL_FAIL, PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
     CHECK(strstr(PtlXLastError(), "PTL_NALS") && strstr(PtlXLastError(), "pigeon"));
@@ -128,6 +130,11 @@ CASE(bad_descriptors_and_entries, ALONE | BOTH_LISTS)
     INVALID(append_entry(ENTRY(.ct = target_eq), &h));
     INVALID(append_entry(ENTRY(.list = 2), &h));
     INVALID(search_entry(2, ENTRY()));
+    ptl_me_t me = me_of(ENTRY());
+    ptl_handle_ct_t ct = new_ct();
+    INVALID(PtlTriggeredMEAppend(ni, matching ? SPARE_PT : PT, &me, PTL_PRIORITY_LIST, NULL, &h, ct, 1));
+    INVALID(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, NULL, &h, PTL_CT_NONE, 1));
+    INVALID(PtlTriggeredMEUnlink(source_md, ct, 1));
     matching = !matching; /* the other kind of NI's calls */
     INVALID(append_entry(ENTRY(), &h));
     INVALID(search_entry(PTL_SEARCH_ONLY, ENTRY()));

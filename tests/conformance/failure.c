@@ -251,9 +251,19 @@ static int shared_mappings(void)
     return count;
 }
 
+/* Outside the default and ephemeral ranges, so that no other process takes a freed pid. */
+static void use_rare_pids(void) { setenv("PTL_PORT_RANGE", "61000-64999", 1); }
+
+static void use_the_targets_pid(void)
+{
+    char port[16];
+    snprintf(port, sizeof port, "%u", target.phys.pid);
+    setenv("PTL_PORT_RANGE", port, 1);
+}
+
 CASE(a_dead_peer_leaves_nothing_behind, SHM_ONLY | UNOPENED)
 {
-    char ports[32];
+    use_rare_pids();
     open_fixture(NULL); /* the runtime keeps a few descriptors of its own */
     EVERYONE close_ni();
     int descriptors = open_descriptors(), mappings = shared_mappings();
@@ -268,15 +278,14 @@ CASE(a_dead_peer_leaves_nothing_behind, SHM_ONLY | UNOPENED)
         close_ni();
         EQUAL(open_descriptors(), descriptors);
         EQUAL(shared_mappings(), mappings);
-        snprintf(ports, sizeof ports, "%u", target.phys.pid);
-        setenv("PTL_PORT_RANGE", ports, 1);
+        use_the_targets_pid();
         OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
     }
 }
 
 CASE(a_peer_can_come_back_at_the_same_address, APART | UNOPENED)
 {
-    char ports[32];
+    use_rare_pids();
     for (int round = 0; round < 3; round++) {
         open_fixture(NULL);
         TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
@@ -284,8 +293,7 @@ CASE(a_peer_can_come_back_at_the_same_address, APART | UNOPENED)
         TARGET {
             SAME(remote, pattern + round, LONG);
             close_ni();
-            snprintf(ports, sizeof ports, "%u", target.phys.pid);
-            setenv("PTL_PORT_RANGE", ports, 1);
+            use_the_targets_pid();
         }
         INITIATOR {
             fails(PTL_NI_UNDELIVERABLE, .kind = PTLX_GET);

@@ -138,6 +138,19 @@ CASE(rule15_portals_that_share_a_queue_each_have_a_reserved_slot, 0)
     TARGET for (ptl_pt_index_t i = 0; i < PORTALS; i++) expect(eq, PTL_EVENT_PT_DISABLED, .pt = SPARE_PT + i, .fail = ANY);
 }
 
+CASE(rule15_a_queue_keeps_its_events_when_a_portal_is_freed, ALONE)
+{
+    ptl_handle_eq_t eq = new_eq(2);
+    replace_portal(PTL_PT_FLOWCTRL, eq);
+    for (unsigned i = 0; i < 2; i++)
+        OK(unlink_entry(post(.link = true, .tag = i)));
+    fails(PTL_NI_PT_DISABLED);
+    replace_portal(0, eq);
+    for (unsigned i = 0; i < 2; i++)
+        expect(eq, PTL_EVENT_LINK, .tag = i);
+    expect(eq, PTL_EVENT_PT_DISABLED, .fail = ANY);
+}
+
 CASE(portals_can_be_disabled_by_hand, 0)
 {
     TARGET OK(PtlPTDisable(ni, PT));

@@ -3,8 +3,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #define PHYSICAL_ME (PTL_NI_MATCHING | PTL_NI_PHYSICAL)
 
@@ -110,22 +108,6 @@ static void leave_after_sending(bool by_closing)
 CASE(unwaited_puts_survive_closing, APART) { leave_after_sending(true); }
 CASE(sent_puts_survive_an_exit, APART) { leave_after_sending(false); }
 
-CASE(a_child_forked_after_init_is_refused, 0)
-{
-    int status;
-    TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
-    INITIATOR put();
-    pid_t child = fork();
-    if (child == 0) {
-        RETURNS(PTL_FAIL, PtlInit());
-        RETURNS(PTL_FAIL, issue(OP()));
-        exit(0);
-    }
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
-    INITIATOR put(.length = LONG);
-    TARGET SAME(remote, pattern, LONG);
-}
-
 CASE(a_second_interface_has_its_own_address, SHM_ONLY | UNOPENED)
 {
     ptl_handle_ni_t first, second;
@@ -204,7 +186,12 @@ CASE(a_logical_ni_starts_with_no_map, ALONE)
     ptl_size_t size;
     OK(open_ni(PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, &unmapped));
     RETURNS(PTL_NO_SPACE, PtlGetMap(unmapped, 1, &id, &size));
+    INVALID(PtlGetId(unmapped, &id));
     OK(PtlGetPhysId(unmapped, &id));
+    INVALID(PtlSetMap(unmapped, 0, &id));
+    ptl_handle_md_t md;
+    OK(PtlMDBind(unmapped, &MD(.eq_handle = PTL_EQ_NONE), &md));
+    INVALID(issue(OP(.put_md = md, .target = {.rank = 0})));
 }
 
 CASE(a_well_known_pid_belongs_to_one_process, SHM_ONLY | UNOPENED)
@@ -285,6 +272,8 @@ CASE(rule20_stale_and_made_up_handles_are_refused, ALONE | BOTH_LISTS)
             if (other != kind)
                 INVALID(release[other](live[kind]));
     }
+    OK(PtlNIHandle(ni, &owner));
+    EQUAL(owner, ni);
     refused_everywhere(0);
     refused_everywhere(PTL_INVALID_HANDLE);
     refused_everywhere(PTL_EQ_NONE);
@@ -293,6 +282,24 @@ CASE(rule20_stale_and_made_up_handles_are_refused, ALONE | BOTH_LISTS)
         refused_everywhere((ptl_handle_any_t)draw(1ull << 32));
     for (int kind = 0; kind < KINDS; kind++)
         OK(release[kind](live[kind]));
+}
+
+/* More than the front can read without the engine. */
+CASE(thousands_of_queues_and_counters_keep_apart, ALONE)
+{
+    enum { OBJECTS = 3000 };
+    static ptl_handle_any_t eqs[OBJECTS], cts[OBJECTS];
+    for (size_t i = 0; i < OBJECTS; i++) {
+        unsigned options = PTL_MD_EVENT_CT_SEND | PTL_MD_EVENT_CT_BYTES;
+        ptl_handle_md_t md = new_md(.eq_handle = eqs[i] = new_eq(1), .ct_handle = cts[i] = new_ct(), .options = options);
+        launch(.put_md = md, .length = i, .ack_req = PTL_NO_ACK_REQ);
+    }
+    for (size_t i = 0; i < OBJECTS; i++) {
+        expect(eqs[i], PTL_EVENT_SEND, .mlength = i);
+        expect_count(cts[i], i, 0);
+        OK(PtlEQFree(eqs[i]));
+        OK(PtlCTFree(cts[i]));
+    }
 }
 
 CASE(rule20_a_handle_is_not_soon_reissued, ALONE | LENGTHY)

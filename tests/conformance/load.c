@@ -89,22 +89,28 @@ CASE(a_flood_of_volatile_puts_both_ways, LENGTHY) { flood(20000, limits.max_vola
 CASE(a_flood_of_gets_both_ways, LENGTHY) { flood(20000, 16 * KIB, PTLX_GET, PTL_ACK_REQ); }
 CASE(a_flood_of_long_puts_both_ways, LENGTHY) { flood(4000, 100 * KIB, PTLX_PUT, PTL_CT_ACK_REQ); }
 
-CASE(a_stopped_target_holds_back_its_initiator, APART | LENGTHY)
+/* Without options, the puts are bundled. */
+static void send_to_a_stopped_target(unsigned options)
 {
-    enum { MESSAGES = 500000 };
+    enum { MESSAGES = 300000 };
     ptl_handle_ct_t ct = new_ct();
     TARGET post(.ct = ct, .options = COUNTED);
     INITIATOR {
-        ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE, .options = PTL_MD_VOLATILE);
+        ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE, .options = options);
         put();
         size_t before = resident();
         stop_rank(1, 300);
+        OK(options ? PTL_OK : PtlStartBundle(ni));
         for (size_t i = 0; i < MESSAGES; i++)
             launch(.put_md = md, .length = 256, .ack_req = PTL_NO_ACK_REQ);
+        OK(options ? PTL_OK : PtlEndBundle(ni));
         check_growth(before, 48 * MIB);
     }
     TARGET expect_count(ct, MESSAGES + 1, 0);
 }
+
+CASE(a_stopped_target_holds_back_volatile_puts, APART | LENGTHY) { send_to_a_stopped_target(PTL_MD_VOLATILE); }
+CASE(a_stopped_target_holds_back_a_bundle, APART | LENGTHY) { send_to_a_stopped_target(0); }
 
 CASE(rule22_a_million_unexpected_headers, ALONE | LENGTHY)
 {

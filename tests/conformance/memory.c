@@ -127,6 +127,24 @@ static void flaw_in_sink(ptlx_op_t op, unsigned char *start, enum flaw flaw)
 
 CASE(flawed_memory_in_the_sink, 0) { for_each_flaw(flaw_in_sink); }
 
+CASE(an_unreadable_source_fails_even_if_it_has_to_wait, APART)
+{
+    uint64_t operand = 0;
+    TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    INITIATOR {
+        ptl_handle_md_t unreadable = new_md(.start = TAG(4 * KIB), .options = PTL_MD_VOLATILE);
+        ptl_handle_md_t quiet = new_md(.eq_handle = PTL_EQ_NONE);
+        fails(PTL_NI_SEGV, .kind = PTLX_SWAP, .operation = PTL_CSWAP, .operand = &operand, .put_md = unreadable);
+        put();
+        stop_rank(1, 10000);
+        for (int i = 0; i < 300; i++)
+            launch(.put_md = quiet, .length = 16 * KIB, .ack_req = PTL_NO_ACK_REQ);
+        launch(.put_md = unreadable);
+        resume_rank(1);
+        await_op(OP(), PTL_NI_SEGV);
+    }
+}
+
 CASE(wild_addresses_under_a_whole_space_entry, BOTH_LISTS)
 {
     static const uint64_t addresses[] = {0, 8, 1ull << 47, 1ull << 62, 0xffff800000000000, UINT64_MAX - 2 * MIB};
