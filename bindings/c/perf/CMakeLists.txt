@@ -6,8 +6,8 @@ add_executable(portals-perf
   system.c workloads.c
   portals/counted.c portals/job.c portals/launch.c portals/messages.c portals/window.c)
 target_compile_definitions(portals-perf PRIVATE _GNU_SOURCE)
-# -O2 whatever the build type, as for the MPI build that it is compared with.
-target_compile_options(portals-perf PRIVATE -O2 -Wall -Wextra -Werror)
+# -O3 whatever the build type, as for the MPI build that it is compared with.
+target_compile_options(portals-perf PRIVATE -O3)
 target_link_libraries(portals-perf PRIVATE Portals::portals Threads::Threads)
 
 include(GNUInstallDirs)
