@@ -59,6 +59,14 @@ func (in *inbox) receive(fd, most int, flags uintptr) (int, unix.Errno) {
 		in.headers[i].Namelen = unix.SizeofSockaddrInet4
 		in.headers[i].SetControllen(int(unsafe.Sizeof(control{})))
 	}
+	if most == 1 { // a cheaper call to spin on
+		n, _, errno := syscall.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(&in.headers[0].Msghdr)), flags)
+		if errno != 0 {
+			return 0, errno
+		}
+		in.headers[0].length = uint32(n)
+		return 1, 0
+	}
 	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVMMSG, uintptr(fd), uintptr(unsafe.Pointer(&in.headers)), uintptr(most), flags, 0, 0)
 	if errno != 0 {
 		return 0, errno
