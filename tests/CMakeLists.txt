@@ -8,6 +8,7 @@ target_compile_options(conformance PRIVATE -std=gnu11 -O1 -fwrapv -Wall -Wextra 
 target_link_libraries(conformance PRIVATE Portals::portals Threads::Threads m)
 
 add_subdirectory(guest)
+add_subdirectory(hosts)
 
 # One run of the whole suite. tests/README.md explains the options.
 function(conformance_run name)
@@ -18,3 +19,5 @@ conformance_run(self --nal self)
 conformance_run(shm --nal shm)
 conformance_run(shm-polling --nal shm --polling)
 conformance_run(shm-copies-denied --nal shm --deny-copies)
+conformance_run(tcp --nal tcp --env PTL_KEY=conformance)
+conformance_run(udp --nal udp --env PTL_KEY=conformance)

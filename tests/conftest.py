@@ -10,10 +10,11 @@ NALS = ["shm", "tcp", "udp"]
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# Nothing that a test starts may use another interface, or the developer's settings.
+# Nothing that a test starts may use another interface, or the developer's settings or key.
 for name in [name for name in os.environ if name.startswith("PTL_")]:
     del os.environ[name]
 os.environ["PTL_IFACE_NAME"] = "lo"
+os.environ["PTL_KEY"] = os.urandom(16).hex()
 
 
 @pytest.fixture(scope="session")

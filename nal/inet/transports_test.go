@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"portals/nal"
+	"portals/nal/link"
 	"portals/nal/mem"
 	"portals/nal/naltest"
 	"portals/nal/sys"
@@ -156,6 +158,39 @@ func TestAHoleFailsOnlyItsOperation(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestUnmappingASourceInFlightFailsItsLinkAndNoMore(t *testing.T) {
+	each(t, func(t *testing.T, j *naltest.Loopback, _ string) {
+		source, err := sys.Map(-1, naltest.MaxLength, unix.PROT_READ)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer sys.Unmap(source)
+		a, b := j.Add(), j.Add()
+		a.Put(b.Host.Addr, 8)
+		j.Finish()
+		window := make([]byte, len(source))
+		b.Window = mem.Of(window)
+		op := j.NewOp(nal.KindPut, len(source), nal.FlagRespond)
+		op.Source = mem.Of(source)
+		a.Send(b.Host.Addr, op)
+		// Without a Flush, the grant leaves the first data frames in the log, unsent.
+		s, _ := a.Transport.Connect(b.Host.Addr)
+		for a.Transport.Poll(); !s.Blocked(); a.Host.Poller.Check() {
+			b.Step()
+			a.Transport.Arm()
+		}
+		if err := unix.Mprotect(source, unix.PROT_NONE); err != nil {
+			t.Fatal(err)
+		}
+		j.Finish()
+		wantFailure(t, a, op, link.ErrFault)
+		next := a.Put(b.Host.Addr, 8)
+		j.Finish()
+		j.Succeeded(next)
+		runtime.KeepAlive(window)
 	})
 }
 

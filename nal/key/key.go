@@ -71,8 +71,12 @@ func absent(err error) bool {
 }
 
 func read(path string) ([]byte, error) {
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrPermission) {
+	if entry, err := os.Lstat(path); errors.Is(err, fs.ErrPermission) {
 		return nil, errHidden
+	} else if err == nil { // it may be another user's link to a file of ours that they know
+		if err := checkOwner(entry); err != nil {
+			return nil, err
+		}
 	}
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not hang us
 	if err != nil {
@@ -103,11 +107,15 @@ func checkPrivate(info fs.FileInfo) error {
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Uid != 0 && int(stat.Uid) != os.Geteuid() {
-		return fmt.Errorf("it belongs to another user (uid %d)", stat.Uid)
-	}
 	if mode := info.Mode().Perm(); mode&0o077 != 0 {
 		return fmt.Errorf("other users have access to it (mode %03o); run chmod 600 on it", uint32(mode))
+	}
+	return checkOwner(info)
+}
+
+func checkOwner(info fs.FileInfo) error {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Uid != 0 && int(stat.Uid) != os.Geteuid() {
+		return fmt.Errorf("it belongs to another user (uid %d)", stat.Uid)
 	}
 	return nil
 }

@@ -96,3 +96,21 @@ func TestABadFileIsNamedWithItsFault(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherUsersFileOrLinkIsRefused(t *testing.T) {
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(write(t, "secret", 0o600), link); err != nil {
+		t.Fatal(err)
+	}
+	if key, _, err := load(t, "PTL_KEY_FILE="+link); key != "secret" {
+		t.Errorf("one's own link: %v", err)
+	}
+	for _, path := range []string{link, write(t, "secret", 0o600)} {
+		if err := os.Lchown(path, os.Geteuid()+1, -1); err != nil {
+			t.Skip("giving a file away needs root:", err)
+		}
+		if _, _, err := load(t, "PTL_KEY_FILE="+path); err == nil || !strings.Contains(err.Error(), "another user") {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}

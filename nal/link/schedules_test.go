@@ -64,6 +64,7 @@ func (w *world) randomFaults() (environ []string) {
 	if w.datagrams {
 		w.faults.loss, w.faults.reorder = pick(w, 0, 0.05, 0.3), pick(w, 0, 0.05, 0.9)
 		w.faults.repeat, w.faults.damage = pick(w, 0, 0.2), pick(w, 0, 0.05)
+		w.faults.full = pick(w, 0, 0.2)
 	} else if summed { // without it, a stream's payloads are the carrier's to protect
 		w.faults.loss, w.faults.repeat, w.faults.damage = pick(w, 0, 0.01), pick(w, 0, 0.01), pick(w, 0, 0.03)
 	}

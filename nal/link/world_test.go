@@ -22,7 +22,7 @@ var poller = sync.OnceValues(sys.NewPoller)
 var errRefused = &Refusal{errors.Join(nal.ErrUnreachable, errors.New("refused")), true}
 
 // faults are the chances that something befalls a chunk or a datagram.
-type faults struct{ loss, repeat, reorder, damage, reset float64 }
+type faults struct{ loss, repeat, reorder, damage, reset, full float64 }
 
 // world is a network of streams or of datagrams, under a seed and a fake clock.
 type world struct {
@@ -49,6 +49,7 @@ type node struct {
 	e    *Endpoint
 	mux  *Mux
 	dead bool
+	full bool // its wire, until it next polls
 }
 
 func newWorld(t testing.TB, seed uint64, datagrams bool) *world {
@@ -133,6 +134,10 @@ func (n *node) put(to *node, length int) *naltest.Op {
 
 func (n *node) poll() {
 	if !n.dead {
+		if n.full {
+			n.full = false
+			n.mux.Writable(n.w.now)
+		}
 		if n.e.Polled() {
 			n.e.Release(n.w.now)
 		}
@@ -164,7 +169,9 @@ func (w *world) runUntil(limit time.Duration, done func() bool) bool {
 		}
 		next := deadline
 		for _, n := range w.nodes {
-			if n.poll(); !n.dead {
+			if n.poll(); n.full && !n.dead {
+				next = w.now
+			} else if !n.dead {
 				next = min(next, n.e.Arm())
 			}
 		}
@@ -298,11 +305,15 @@ func (n *node) address() netip.AddrPort {
 	return netip.AddrPortFrom(n.Host.Addr.IP(), uint16(n.Host.Addr.PID()))
 }
 
-func (n *node) Full() bool             { return false }
+func (n *node) Full() bool             { return n.full }
 func (n *node) MTU(netip.AddrPort) int { return n.w.mtu }
 
 func (n *node) Send(to netip.AddrPort, b []byte, size int) {
+	if n.full {
+		return
+	}
 	n.w.pushes++
+	n.full = n.w.chance(n.w.faults.full)
 	for datagram := range slices.Chunk(b, size) {
 		if len(datagram) > n.w.mtu {
 			n.w.T.Fatalf("a datagram of %d bytes exceeds the MTU", len(datagram))

@@ -187,8 +187,7 @@ func (t *transport) Send(to netip.AddrPort, b []byte, size int) {
 			b = b[n:]
 		case errno == unix.EINTR:
 		case errno == unix.EAGAIN:
-			t.waiting, t.waitingTo, t.waitingSize = append([]byte(nil), b...), to, size
-			t.watch.AwaitRoom(true)
+			t.wait(to, b, size)
 		case errno == unix.EIO && t.out.segments: // the device cannot checksum them
 			t.out.segments = false
 		case failures == 0:
@@ -199,6 +198,11 @@ func (t *transport) Send(to netip.AddrPort, b []byte, size int) {
 			return
 		}
 	}
+}
+
+func (t *transport) wait(to netip.AddrPort, b []byte, size int) {
+	t.waiting, t.waitingTo, t.waitingSize = slices.Clone(b), to, size
+	t.watch.AwaitRoom(true)
 }
 
 // refused deals with datagrams that the kernel would not take. They count as lost.

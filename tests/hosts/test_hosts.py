@@ -1,6 +1,7 @@
 """tcp and udp between real network stacks, on networks that misbehave."""
 
 import signal
+import subprocess
 import time
 
 import pytest
@@ -36,6 +37,19 @@ def test_defaults_mix_shm_and_tcp(hosts, tmp_path):
         assert a.ask("copy", peer, 3 * MIB, 2) == (4, 0)
     assert (a.nal(near), a.nal(far)) == ("shm", "tcp")
     assert a.log() + near.log() + far.log() == ""
+
+
+def test_conformance_with_shm_within_hosts(hosts, net, build_dir):
+    """Even ranks are on one host and odd ones on the other, at Ethernet's MTU."""
+    command = [*hosts[0].enter, build_dir / "bin" / "conformance", "--nal", net]
+    for side, host in enumerate(hosts):
+        command += ["--netns", f"{side}:/proc/{host.pid}/ns/net"]
+    for setting in [f"PTL_NALS=shm,{net}", "PTL_IFACE_NAME=eth0"]:
+        command += ["--env", setting]
+    cases = ["every_length", "everyone_*", "rule01*", "rule15*", "rule19*", "stopped_*"]
+    done = subprocess.run([*command, *cases], capture_output=True, text=True, timeout=600, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("ok ") > len(cases)
 
 
 @pytest.mark.usefixtures("net")
@@ -194,6 +208,15 @@ def test_running_out_of_ports(hosts):
     second = hosts[0].launch(PTL_PORT_RANGE="5000")
     assert second.answer() == ""
     assert "no port is free in PTL_PORT_RANGE=5000-5000" in second.log()
+
+
+def test_running_out_of_local_ports(hosts):
+    hosts[0].run("echo 40000 40000 >/proc/sys/net/ipv4/ip_local_port_range")
+    first, second = (hosts[0].actor(pid) for pid in (1, 2))
+    b = hosts[1].actor()
+    assert first.ask("add", b, 1) == (1, 0)
+    assert second.ask("add", b, 1) == (0, 1)
+    assert "out of local ports" in second.log()
 
 
 @pytest.mark.usefixtures("net")
