@@ -95,6 +95,7 @@ static _Noreturn void become_rank(const struct test_case *c, unsigned kind, cons
     sigprocmask(SIG_SETMASK, mask, NULL);
     setenv("PTL_IFACE_NAME", "lo", 1);
     setenv("PTL_NALS", nal, 1);
+    setenv("PTL_KEY", "conformance", 1); /* so that no key file is made */
     for (int i = 0; i < side->setting_count; i++)
         putenv(side->settings[i]);
     if (side->netns) {
