@@ -224,7 +224,8 @@ CASE(rule19_atomics_are_indivisible, CROWD | BOTH_ADDRESSES)
     uint64_t *tickets = (uint64_t *)sink, total = (uint64_t)ranks * TICKETS;
     ptl_handle_ct_t ct = new_ct();
     ptl_handle_md_t one = new_md(.eq_handle = PTL_EQ_NONE);
-    ptl_handle_md_t drawn = new_md(.start = sink, .eq_handle = PTL_EQ_NONE, .ct_handle = ct, .options = PTL_MD_EVENT_CT_REPLY);
+    ptl_handle_md_t drawn = new_md(.start = sink, .eq_handle = PTL_EQ_NONE, .ct_handle = ct,
+                                   .options = PTL_MD_EVENT_CT_REPLY);
     *(uint64_t *)source = 1;
     TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
     EVERYONE {
@@ -251,7 +252,8 @@ CASE(rule19_aligned_words_do_not_tear, APART)
     if (is_initiator) {
         ptl_handle_ct_t ct = new_ct();
         ptl_handle_md_t from = new_md(.eq_handle = PTL_EQ_NONE);
-        ptl_handle_md_t to = new_md(.start = sink, .eq_handle = PTL_EQ_NONE, .ct_handle = ct, .options = PTL_MD_EVENT_CT_REPLY);
+        ptl_handle_md_t to = new_md(.start = sink, .eq_handle = PTL_EQ_NONE, .ct_handle = ct,
+                                    .options = PTL_MD_EVENT_CT_REPLY);
         for (size_t i = 0; i < 256; i++)
             ((uint64_t *)source)[i] = i * ones;
         for (size_t i = 0; i < ROUNDS; i++) {

@@ -17,8 +17,8 @@ CASE(bundles_nest_and_keep_order, EVERY_KIND)
         ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);
         OK(PtlStartBundle(ni));
         for (size_t i = 0; i < MESSAGES; i++) {
-            ptlx_op_t op = OP(OF_KIND(i % 7 > PTLX_SWAP ? PTLX_PUT : i % 7), .put_md = md, .get_md = md, .get_offset = MIB,
-                              .ack_req = PTL_NO_ACK_REQ);
+            ptlx_op_t op = OP(OF_KIND(i % 7 > PTLX_SWAP ? PTLX_PUT : i % 7), .put_md = md, .get_md = md,
+                              .get_offset = MIB, .ack_req = PTL_NO_ACK_REQ);
             if (i % 500 == 0)
                 OK(PtlStartBundle(ni));
             OK(i % 97 == 0 ? issue_triggered(op, ct, 0) : i % 89 == 0 ? PtlXSubmit(&op, 1, NULL) : issue(op));
@@ -181,7 +181,8 @@ CASE(a_claim_fires_a_trigger_with_no_further_call, 0)
     }
     INITIATOR put();
     if (is_target) {
-        OK(issue_triggered(OP(.put_md = new_md(.eq_handle = PTL_EQ_NONE), .target = initiator, .match_bits = 1), ct, 1));
+        OK(issue_triggered(OP(.put_md = new_md(.eq_handle = PTL_EQ_NONE), .target = initiator, .match_bits = 1), ct,
+                           1));
         sleep_us(DOZE_US);
         post(.ct = ct, .options = counted);
         EVENTUALLY(board[0] || (is_initiator && sink[7]));
@@ -222,7 +223,10 @@ static void *append_and_exit(void *argument)
 
 CASE(appends_keep_order_between_threads, 0)
 {
-    TARGET for (uintptr_t i = 0; i < 8; i++) i % 2 ? (void)join(spawn(append_and_exit, i)) : (void)append_and_exit(TAG(i));
+    TARGET for (uintptr_t i = 0; i < 8; i += 2) {
+        append_and_exit(TAG(i));
+        join(spawn(append_and_exit, i + 1));
+    }
     INITIATOR for (int i = 0; i < 8; i++) put();
     TARGET for (unsigned i = 0; i < 8; i++) expect(target_eq, PTL_EVENT_PUT, .tag = i);
 }

@@ -239,7 +239,8 @@ static void send_volatile(ptlx_op_kind_t kind, size_t size)
             uint64_t operand = 0;
             memcpy(source, pattern + i * size, size);
             launch(OF_KIND(kind), .put_md = md, .get_md = md, .get_offset = MIB, .length = size, .operand = &operand,
-                   .remote_offset = i * size, .operation = kind != PTLX_SWAP ? PTL_SUM : size == 8 ? PTL_CSWAP : PTL_SWAP);
+                   .remote_offset = i * size,
+                   .operation = kind != PTLX_SWAP ? PTL_SUM : size == 8 ? PTL_CSWAP : PTL_SWAP);
             *(volatile uint64_t *)&operand = 1;
             memset(source, 0, size);
         }

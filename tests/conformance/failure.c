@@ -215,7 +215,8 @@ CASE(stopped_peers_do_not_hold_up_the_others, CROWD)
             if (r > 1)
                 stop_rank(r, 60000);
             for (size_t i = 0; i < MESSAGES; i++)
-                launch(.put_md = md, .target = process(r), .length = i % 100 ? 16 * KIB : LONG, .ack_req = PTL_NO_ACK_REQ);
+                launch(.put_md = md, .target = process(r), .length = i % 100 ? 16 * KIB : LONG,
+                       .ack_req = PTL_NO_ACK_REQ);
         }
         get(.length = BUFFER);
         for (int r = 2; r < ranks; r++)

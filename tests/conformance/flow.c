@@ -135,7 +135,8 @@ CASE(rule15_portals_that_share_a_queue_each_have_a_reserved_slot, 0)
     ptl_pt_index_t index;
     TARGET for (ptl_pt_index_t i = 0; i < PORTALS; i++) OK(PtlPTAlloc(ni, PTL_PT_FLOWCTRL, eq, SPARE_PT + i, &index));
     INITIATOR for (ptl_pt_index_t i = 0; i < PORTALS; i++) fails(PTL_NI_PT_DISABLED, .pt_index = SPARE_PT + i);
-    TARGET for (ptl_pt_index_t i = 0; i < PORTALS; i++) expect(eq, PTL_EVENT_PT_DISABLED, .pt = SPARE_PT + i, .fail = ANY);
+    TARGET for (ptl_pt_index_t i = 0; i < PORTALS; i++)
+        expect(eq, PTL_EVENT_PT_DISABLED, .pt = SPARE_PT + i, .fail = ANY);
 }
 
 CASE(rule15_a_queue_keeps_its_events_when_a_portal_is_freed, ALONE)

@@ -291,7 +291,8 @@ CASE(thousands_of_queues_and_counters_keep_apart, ALONE)
     static ptl_handle_any_t eqs[OBJECTS], cts[OBJECTS];
     for (size_t i = 0; i < OBJECTS; i++) {
         unsigned options = PTL_MD_EVENT_CT_SEND | PTL_MD_EVENT_CT_BYTES;
-        ptl_handle_md_t md = new_md(.eq_handle = eqs[i] = new_eq(1), .ct_handle = cts[i] = new_ct(), .options = options);
+        ptl_handle_md_t md = new_md(.eq_handle = eqs[i] = new_eq(1), .ct_handle = cts[i] = new_ct(),
+                                    .options = options);
         launch(.put_md = md, .length = i, .ack_req = PTL_NO_ACK_REQ);
     }
     for (size_t i = 0; i < OBJECTS; i++) {

@@ -139,7 +139,8 @@ static double processor_time(void)
 {
     struct rusage used;
     getrusage(RUSAGE_SELF, &used);
-    return (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) + (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
+    return (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
+           (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
 }
 
 /* This counts processor time, which the machine's load does not stretch. The target
@@ -182,7 +183,8 @@ CASE(a_crowd_passes_a_thousand_barriers, CROWD)
     ptl_handle_ct_t cts[STEPS];
     ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);
     ptl_ct_event_t value;
-    EVERYONE for (unsigned step = 0; step < STEPS; step++) post(.bits = step, .ct = cts[step] = new_ct(), .options = COUNTED);
+    EVERYONE for (unsigned step = 0; step < STEPS; step++)
+        post(.bits = step, .ct = cts[step] = new_ct(), .options = COUNTED);
     for (ptl_size_t i = 1; i <= BARRIERS; i++) {
         board[0]++;
         for (unsigned step = 0; step < STEPS; step++) {

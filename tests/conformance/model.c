@@ -248,7 +248,8 @@ static ptl_ni_fail_t turn_away(ptl_pt_index_t pt, const struct model_entry *x)
 /* Rule 8. */
 static ptl_ni_fail_t check_rights(const struct model_entry *x, ptlx_op_kind_t kind)
 {
-    unsigned needed = (kind != PTLX_GET ? PTL_ME_OP_PUT : 0) | (kind != PTLX_PUT && kind != PTLX_ATOMIC ? PTL_ME_OP_GET : 0);
+    unsigned needed = (kind != PTLX_GET ? PTL_ME_OP_PUT : 0) |
+                      (kind != PTLX_PUT && kind != PTLX_ATOMIC ? PTL_ME_OP_GET : 0);
     if (x->e.uid != PTL_UID_ANY && x->e.uid != geteuid()) {
         model.registers[PTL_SR_PERMISSION_VIOLATIONS]++;
         return PTL_NI_PERM_VIOLATION;
@@ -261,7 +262,8 @@ static ptl_ni_fail_t check_rights(const struct model_entry *x, ptlx_op_kind_t ki
 }
 
 /* The atomics are sums and swaps of bytes. */
-static void move_data(const ptlx_op_t *op, unsigned char *at, size_t n, const unsigned char *payload, unsigned char *fetched)
+static void move_data(const ptlx_op_t *op, unsigned char *at, size_t n, const unsigned char *payload,
+                      unsigned char *fetched)
 {
     for (size_t i = 0; i < n; i++) {
         if (op->kind != PTLX_PUT && op->kind != PTLX_ATOMIC)

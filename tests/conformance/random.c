@@ -156,7 +156,8 @@ static void portal_step(void)
 static ptlx_op_t random_op(size_t position, bool may_be_long)
 {
     ptlx_op_kind_t kind = (ptlx_op_kind_t)PICK(PTLX_PUT, PTLX_PUT, PTLX_GET, PTLX_ATOMIC, PTLX_FETCH_ATOMIC, PTLX_SWAP);
-    ptlx_op_t op = OP(OF_KIND(kind), .datatype = PTL_UINT8_T, .user_ptr = TAG(position), .get_offset = position * LONGEST);
+    ptlx_op_t op = OP(OF_KIND(kind), .datatype = PTL_UINT8_T, .user_ptr = TAG(position),
+                      .get_offset = position * LONGEST);
     op.length = may_be_long && kind <= PTLX_GET && draw(3) == 0 ? LONGEST - draw(99) : PICK(0, 1, 8, 8, 13, 50, 2000);
     op.put_offset = draw(MIB);
     op.remote_offset = SOMETIMES(2, draw(30));
@@ -198,7 +199,8 @@ static void foresee_op(struct outlook *o, const ptlx_op_t *op, struct verdict v)
         foresee(o, last, PTL_MD_EVENT_CT_REPLY, v.mlength, true);
     } else if (op->ack_req != PTL_NO_ACK_REQ && !v.ack_withheld) {
         last.type = PTL_EVENT_ACK;
-        foresee(o, last, PTL_MD_EVENT_CT_ACK, op->ack_req == PTL_OC_ACK_REQ ? 1 : v.mlength, op->ack_req == PTL_ACK_REQ);
+        foresee(o, last, PTL_MD_EVENT_CT_ACK, op->ack_req == PTL_OC_ACK_REQ ? 1 : v.mlength,
+                op->ack_req == PTL_ACK_REQ);
     }
 }
 
@@ -221,16 +223,22 @@ static void compare_event(const ptl_event_t *got, const ptl_event_t *wanted)
         FIELD(initiator.phys.pid);
 }
 
-/* Takes the events. At the initiator only those of one operation are in order, and
- * at the target all are, but that an AUTO_FREE may be late. */
+/* At the initiator only the events of one operation are in order. At the target all
+ * are, but that an AUTO_FREE may be late. */
+static bool may_overtake(ptl_handle_eq_t eq, const ptl_event_t *got, const ptl_event_t *earlier)
+{
+    if (eq == initiator_eq)
+        return got->user_ptr != earlier->user_ptr;
+    return earlier->type == PTL_EVENT_AUTO_FREE && got->type != earlier->type;
+}
+
 static void compare_events(ptl_handle_eq_t eq, ptl_event_t *wanted, size_t count)
 {
     for (ptl_event_t got; count > 0; count--) {
         size_t i = 0;
         HERE;
         check_code(PtlEQPoll(&eq, 1, 20000, &got, &(unsigned){0}), PTL_OK, PtlXEventName(wanted->type));
-        while (i < count - 1 && (eq == initiator_eq ? wanted[i].user_ptr != got.user_ptr
-                                                    : wanted[i].type == PTL_EVENT_AUTO_FREE && got.type != wanted[i].type))
+        while (i < count - 1 && may_overtake(eq, &got, &wanted[i]))
             i++;
         compare_event(&got, &wanted[i]);
         seen[got.type]++;
@@ -267,7 +275,8 @@ static void message_step(void)
 {
     ptlx_op_t ops[BURST];
     size_t count = draw(2) ? 1 : 1 + draw(BURST);
-    struct outlook o = {.options = random_options(PTL_MD_OPTIONS_MASK & ~(PTL_IOVEC | PTL_MD_UNORDERED | PTL_MD_UNRELIABLE), 3)};
+    unsigned unmodelled = PTL_IOVEC | PTL_MD_UNORDERED | PTL_MD_UNRELIABLE;
+    struct outlook o = {.options = random_options(PTL_MD_OPTIONS_MASK & ~unmodelled, 3)};
     int drops = is_target ? status_register(PTL_SR_DROP_COUNT) : 0;
     bool disabled = false;
     uint64_t way = draw(5);

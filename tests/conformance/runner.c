@@ -21,7 +21,7 @@ static const char usage[] =
     "  --exclude PATTERN    leave these cases out\n"
     "  --seed N             for the random cases (1)\n"
     "  --timeout SECONDS    for each case (30), and four times that for lengthy ones\n"
-    "  --jobs N             cases at a time (2)\n"
+    "  --jobs N             cases at a time (3)\n"
     "  --list               print the names instead\n";
 
 #define MAX_JOBS 16
@@ -36,7 +36,7 @@ uint64_t seed = 1;
 static struct test_case cases[MAX_CASES];
 static size_t case_count;
 static char *excluded[MAX_SETTINGS];
-static int excluded_count, job_limit = 2, passed, failed, skipped;
+static int excluded_count, job_limit = 3, passed, failed, skipped;
 static bool listing;
 
 static struct job {

@@ -179,7 +179,10 @@ static void free_both(void)
     close_ni();
 }
 
-CASE(freeing_an_object_interrupts_its_waiters, ALONE | UNOPENED) { end_waits(free_both, PTL_INTERRUPTED, PTL_ARG_INVALID); }
+CASE(freeing_an_object_interrupts_its_waiters, ALONE | UNOPENED)
+{
+    end_waits(free_both, PTL_INTERRUPTED, PTL_ARG_INVALID);
+}
 CASE(closing_an_ni_interrupts_its_waiters, ALONE | UNOPENED) { end_waits(close_ni, PTL_INTERRUPTED, PTL_ARG_INVALID); }
 
 static void *open_and_close(void *argument)

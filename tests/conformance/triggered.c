@@ -58,7 +58,8 @@ CASE(rule18_threshold_order_then_posting_order, 0)
         ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);
         for (uint64_t i = 0; i < TRIGGERS; i++) {
             ptl_size_t threshold = 1 + draw(THRESHOLDS);
-            OK(issue_triggered(OP(.put_md = md, .ack_req = PTL_NO_ACK_REQ, .hdr_data = threshold << 32 | i), ct, threshold));
+            OK(issue_triggered(OP(.put_md = md, .ack_req = PTL_NO_ACK_REQ, .hdr_data = threshold << 32 | i), ct,
+                               threshold));
         }
         for (int i = 0; i < BATCH; i++)
             increment(ct, 1);
