@@ -163,7 +163,7 @@ func (f *Flow) launch(datagram []byte, s span, again bool) {
 	f.inFlight += s.length
 	f.unasked += s.length
 	f.mayProbe = false
-	if f.lastAsked = again || f.unasked >= f.window/4 && f.inFlight >= f.window/4 || f.inFlight >= f.window; f.lastAsked {
+	if f.lastAsked = again || f.unasked >= f.window/4 && f.inFlight >= f.window/2 || f.inFlight >= f.window; f.lastAsked {
 		f.unasked = 0
 	}
 	f.stamp(datagram, kindStream, s.offset, f.lastAsked)
