@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"errors"
+	"net/netip"
 
 	"golang.org/x/sys/unix"
 
@@ -18,9 +19,10 @@ const (
 	// after a piece of one: what is read ahead of a data frame costs a second copy.
 	peekAhead = 8 << 10
 	headAhead = 256
-	// maxWrite is the most in one call. The socket takes in no acks during a call, so
-	// that on loopback under BBR, 1 MiB at a time moves half as fast.
-	maxWrite = 256<<10 + 4<<10
+	// The most in one write. The socket takes in no acks during one, which halves BBR's
+	// rate at 1 MiB a time. Without pacing, longer writes stream a fifth faster.
+	maxWrite      = 260 << 10
+	maxLocalWrite = 2 << 20
 	// readRounds bounds the reads from one socket before others get their turn.
 	readRounds = 4
 )
@@ -29,18 +31,25 @@ var errHungUp = errors.New("the peer closed the connection")
 
 // socket is one connection's link.Pipe.
 type socket struct {
-	t       *transport
-	fd      int // negative once closed
-	conn    *link.Conn
-	blocked bool // the kernel had no room, and epoll will say when it has
-	flowing bool // the last read found something
-	watch   inet.Watch
-	lapse   inet.Lapse
+	t        *transport
+	fd       int // negative once closed
+	conn     *link.Conn
+	blocked  bool // the kernel had no room, and epoll will say when it has
+	maxWrite uint64
+	flowing  bool // the last read found something
+	watch    inet.Watch
+	lapse    inet.Lapse
 }
 
 // newSocket takes fd over, even if it fails.
-func (t *transport) newSocket(fd int) (*socket, error) {
-	s := &socket{t: t, fd: fd}
+func (t *transport) newSocket(fd int, peer netip.Addr) (*socket, error) {
+	s := &socket{t: t, fd: fd, maxWrite: maxWrite}
+	// Within the host there is no network to congest, and pacing only costs time.
+	// Elsewhere the system's choice of congestion control stands.
+	if (peer == t.host.Addr.IP() || peer.IsLoopback()) &&
+		unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") == nil {
+		s.maxWrite = maxLocalWrite
+	}
 	err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	if err == nil {
 		err = s.watch.Start(t.host.Poller, fd, s.ready)
@@ -171,7 +180,7 @@ func (s *socket) checkReset() unix.Errno {
 
 func (s *socket) Push() {
 	for !s.blocked && s.fd >= 0 {
-		list := s.conn.Gather(s.t.segmentList(), maxWrite)
+		list := s.conn.Gather(s.t.segmentList(), s.maxWrite)
 		if len(list) == 0 {
 			return
 		}

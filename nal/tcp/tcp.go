@@ -81,28 +81,21 @@ func (t *transport) closeListener() {
 	t.spare.Close()
 }
 
-func (t *transport) acceptOne() (int, error) {
+func (t *transport) acceptOne() (fd int, peer netip.Addr, err error) {
 	fd, from, err := unix.Accept4(t.listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
 	if from, ok := from.(*unix.SockaddrInet4); ok {
-		t.tuneFor(fd, netip.AddrFrom4(from.Addr))
+		peer = netip.AddrFrom4(from.Addr)
 	}
-	return sys.Own(fd, err)
-}
-
-// tuneFor turns pacing off within the host, where there is no network to congest.
-// BBR's halves the bandwidth there. Elsewhere the system's choice stands.
-func (t *transport) tuneFor(fd int, peer netip.Addr) {
-	if peer == t.host.Addr.IP() || peer.IsLoopback() {
-		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // always built in
-	}
+	fd, err = sys.Own(fd, err)
+	return fd, peer, err
 }
 
 func (t *transport) accept(uint32) {
 	for range acceptBatch {
-		fd, err := t.acceptOne()
+		fd, peer, err := t.acceptOne()
 		switch {
 		case err == nil:
-			if s, err := t.newSocket(fd); err == nil { // otherwise the peer dials again
+			if s, err := t.newSocket(fd, peer); err == nil { // otherwise the peer dials again
 				s.conn = t.Accept(s)
 			}
 		case errors.Is(err, unix.EAGAIN):
@@ -133,7 +126,7 @@ func (t *transport) turnAway(cause error) bool {
 	}
 	t.host.Stats[nal.PeersRefused]++
 	t.spare.Close()
-	fd, err := t.acceptOne()
+	fd, _, err := t.acceptOne()
 	if err == nil {
 		_, _ = unix.Read(fd, t.readBuffer()) // closing with a greeting unread would reset the connection
 		_, _ = unix.SendmsgN(fd, link.Exhausted(), nil, nil, unix.MSG_NOSIGNAL)
@@ -163,7 +156,7 @@ func (t *transport) dial(c *link.Conn) (link.Pipe, error) {
 		sys.Close(fd)
 		return nil, err
 	}
-	s, err := t.newSocket(fd)
+	s, err := t.newSocket(fd, c.Peer().IP())
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +174,6 @@ func (t *transport) connect(fd int, to nal.Addr) error {
 	if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: t.host.Addr.IP().As4()}); err != nil {
 		return &link.Refusal{Cause: fmt.Errorf("binding to %v: %w", t.host.Addr.IP(), err)}
 	}
-	t.tuneFor(fd, to.IP())
 	var errno unix.Errno
 	switch err := unix.Connect(fd, inet.Sockaddr(to)); {
 	case !errors.As(err, &errno), errno == unix.EINPROGRESS, errno == unix.EINTR:
