@@ -69,9 +69,8 @@ class MemoryDescriptor(Resource):
         self._pack, self._pack_put = LOGICAL_PACKERS if ni.logical else PHYSICAL_PACKERS
         self._pin = Pin(memory, ni.handle, ni._pins)
         if code := raw.PtlMDBind(ni.handle, byref(described), byref(handle)):
-            error = ni._error(code)
             self._pin.drop()
-            raise error
+            raise ni._error(code)
         self.handle = self._pin.handle = handle.value
         self._closed = False
         if memory.readonly:
@@ -129,8 +128,9 @@ class MemoryDescriptor(Resource):
         if ack is None:
             ack = self._ack
         if when is batch is None:  # as _issue does, with half the fields and no further call
+            pack = self._pack_put
             try:
-                record = self._pack_put(
+                record = pack(
                     offset, length, target, match_bits, remote_offset, user_ptr, hdr_data, self.handle, portal, ack
                 )
             except struct.error:

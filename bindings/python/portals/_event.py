@@ -45,6 +45,8 @@ def dtype_of(structure: type[ctypes.Structure]) -> "numpy.dtype[numpy.void]":
 class Event(ctypes.Structure):
     """Something that has happened. It has the fields of ptl_event_t; those that mean nothing for its type are zero."""
 
+    __slots__ = ()
+
     # The library writes straight into the object, and a field is converted only if it is read.
     _fields_ = tuple((f"_{name}" if name in _CONVERTED else name, kind) for name, kind in plain_fields(raw.ptl_event_t))
 
@@ -111,6 +113,9 @@ class Event(ctypes.Structure):
         error.event = self
         raise error
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.__class__.from_buffer_copy, (bytes(self),)
+
     def __repr__(self) -> str:
         words = [self.type.name] if self.ok else [self.type.name, f"failed={self.ni_fail_type.name}"]
         if self.type <= EventType.FETCH_ATOMIC_OVERFLOW or (self.type is EventType.SEARCH and self.ok):
@@ -126,6 +131,8 @@ class Event(ctypes.Structure):
 
 class PhysicalEvent(Event):
     """An event of a physical NI."""
+
+    __slots__ = ()
 
     @property
     def initiator(self) -> ProcessId:

@@ -55,6 +55,12 @@ def _desired(limits: Limits) -> raw.ptl_ni_limits_t:
     return desired
 
 
+def _after(done: int, error: BaseException) -> BaseException:
+    if isinstance(error, PortalsError):
+        error.done, error.args = done, (f"operation {done} of the batch: {error}",)
+    return error
+
+
 class NI(Closable):
     """A network interface: where everything starts. Only NIs of the same kind talk to each other.
 
@@ -240,10 +246,7 @@ class NI(Closable):
             array = raw.ptlx_op_t.from_address(address_of(view))
         done = raw.ptl_size_t()
         if code := raw.PtlXSubmit(array, count, done):
-            error = self._error(code)
-            if isinstance(error, PortalsError):
-                error.done, error.args = done.value, (f"operation {done.value} of the batch: {error}",)
-            raise error
+            raise _after(done.value, self._error(code))
 
     @contextlib.contextmanager
     def bundle(self) -> Iterator[None]:

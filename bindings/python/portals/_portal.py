@@ -214,9 +214,8 @@ class Portal(Closable):
             code = raw.PtlTriggeredMEAppend(self._ni_handle, self.index, me, which, user_ptr, handle, *later)
             request.handle = handle
         if code:
-            error = self._error(code)
             pin.drop()
-            raise error
+            raise self._error(code)
         pin.handle = request.handle
         if bits & _UNLINKS_ITSELF or later:  # cancelling a triggered append frees the entry
             lingering.append(pin)

@@ -13,7 +13,7 @@ import portals
 from .measure import measure
 
 # Everything stays on this host. The environment may say otherwise.
-_DEFAULTS = {
+LOCAL_SETTINGS = {
     "PTL_IFACE_NAME": "lo",
     "UCX_TLS": "self,sm",
     "FI_PROVIDER": "shm",
@@ -55,7 +55,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    for name, value in _DEFAULTS.items():
+    for name, value in LOCAL_SETTINGS.items():
         os.environ.setdefault(name, value)
 
     zmq = ["pyzmq"] if importlib.util.find_spec("zmq") else []

@@ -14,7 +14,7 @@ Times = dict[str, list[float]]
 """For each contender, the seconds that a message took in each round."""
 
 # A slow contender repeats less, so that its round takes about this many seconds at most.
-_ROUND_TIME = 0.03
+_ROUND_TIME = 0.01
 
 
 def _time_case(job: portals.Job, case: Case, names: list[str], rounds: int) -> Times:
@@ -28,7 +28,7 @@ def _time_case(job: portals.Job, case: Case, names: list[str], rounds: int) -> T
         for _ in range(rounds + 2):
             for name, step in steps.items():
                 job.barrier()
-                step(1)  # which wakes both sides
+                step(repeats[name])  # until both sides are awake, and the last contender's threads asleep
                 start = time.perf_counter()
                 step(repeats[name])
                 each = job.allgather((time.perf_counter() - start) / repeats[name])[0]
