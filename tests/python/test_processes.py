@@ -63,6 +63,8 @@ def test_run_returns_results_in_rank_order(python, method):
 def test_a_fork_after_an_ni_gets_a_clear_exception(python):
     text = python(
         """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of fork in a process with threads
         ni = portals.NI()
         events = ni.event_queue()
         ni.portal(0, events).append(None)
@@ -80,7 +82,7 @@ def test_a_fork_after_an_ni_gets_a_clear_exception(python):
         assert os.wait()[1] == 0
         md.put(ni.id)
         print(events.wait(60).type.name)
-    """.replace("ni = ", "import warnings; warnings.simplefilter('ignore', DeprecationWarning); ni = ")
+    """
     )
     assert text.count("child forked after PtlInit") == 2 and text.endswith("PUT")
 
@@ -142,40 +144,54 @@ def test_ranks_do_not_outlive_their_parent(script, how):
     until(lambda: not any(map(running, ranks)))
 
 
-def test_exit_sees_out_what_was_sent(python, nal):
+@pytest.mark.parametrize("start", ["send()", "multiprocessing.get_context('fork').Process(target=send).start()"])
+def test_exit_sees_out_what_was_sent(python, nal, start):
+    text = f"""
+        import multiprocessing
+        def send():
+            portals.NI().bind(b"!" * (1 << 22)).put((int(sys.argv[1]), int(sys.argv[2])))
+        {start}
+    """
     with portals.NI() as ni:
         inbox, events = bytearray(1 << 22), ni.event_queue()
         ni.portal(0, events).append(inbox)
-        python("portals.NI().bind(b'!' * (1 << 22)).put((int(sys.argv[1]), int(sys.argv[2])))", *ni.phys_id)
+        python(text, *ni.phys_id)
         expect(events, EventType.PUT)
         assert inbox == b"!" * (1 << 22)
 
 
-def test_exit_with_open_objects_waiting_threads_and_a_stopped_peer(script, python, nal):
+# Over udp, nothing but a stopped peer's own answer says that it has what was sent, so the exit does wait for it.
+@pytest.mark.parametrize(
+    ("nals", "fate"), [("shm", "STOP"), ("tcp", "STOP"), ("shm", "KILL"), ("tcp", "KILL"), ("udp", "KILL")]
+)
+def test_exit_with_open_objects_waiting_threads_and_an_absent_peer(script, python, monkeypatch, nals, fate):
+    for name, value in {"PTL_NALS": nals, "PTL_TIMEOUT": "600", "PTL_LOG_LEVEL": "error"}.items():
+        monkeypatch.setenv(name, value)
     peer = script("""
         ni = portals.NI()
         ni.portal(0).append(bytearray(1 << 22))
         print(*ni.phys_id, flush=True)
-        time.sleep(120)
+        time.sleep(600)
     """)
+    text = f"""
+        ni, (*peer, pid) = portals.NI(), map(int, sys.argv[1:])
+        events, counter = ni.event_queue(), ni.counter()
+        md = ni.bind(bytearray(1 << 22), ct=counter)
+        md.put(peer)
+        counter.wait(1, 60)
+        os.kill(pid, signal.SIG{fate})
+        while open(f"/proc/{{pid}}/stat").read().split()[2] not in "TZ":
+            time.sleep(0.01)
+        md.get(peer)
+        md.put(peer, when=counter.at(9))
+        ni.portal(0, events).append(bytearray(8))
+        for wait in (events.wait, lambda: ni.counter().wait(1)):
+            threading.Thread(target=wait, daemon=True).start()
+        print("leaving")
+    """
     with subprocess.Popen(peer, stdout=subprocess.PIPE, text=True) as process:
         try:
-            address = process.stdout.readline().split()
-            text = """
-                ni = portals.NI()
-                peer, events, counter = (int(sys.argv[1]), int(sys.argv[2])), ni.event_queue(), ni.counter()
-                md = ni.bind(bytearray(1 << 22), ct=counter)
-                md.put(peer)
-                counter.wait(1, 60)
-                os.kill(int(sys.argv[3]), signal.SIGSTOP)
-                md.get(peer)
-                md.put(peer, when=counter.at(9))
-                ni.portal(0, events).append(bytearray(8))
-                for wait in (events.wait, lambda: counter.wait(9)):
-                    threading.Thread(target=wait, daemon=True).start()
-                print("leaving")
-            """
-            assert python(text, *address, process.pid) == "leaving"
+            assert python(text, *process.stdout.readline().split(), process.pid) == "leaving"
         finally:
             process.kill()
 
@@ -233,7 +249,7 @@ def test_the_benchmark_compares_with_what_is_present(mpiexec):
     pytest.importorskip("zmq")
     command = [sys.executable, "-m", "portals.bench", "--rounds", "1"]
     report = json.loads(output(*command, "--json"))
-    assert report["nal"] == "shm" and len(report["cases"]) == 4
+    assert report["nal"] == "shm" and len(report["cases"]) == 5
     for case in report["cases"].values():
         seconds = case["seconds_per_message"]
         assert case["speedup"] == {name: seconds[name] / seconds["portals"] for name in ("mpi4py", "pyzmq")}

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._errors import ArgumentError, JobError, Timeout
 from ._job import Job
-from ._ni import Limits, close_all
+from ._ni import Limits
 from ._waiting import deadline_after
 
 if TYPE_CHECKING:
@@ -53,7 +53,6 @@ def _rank(
         parent.send((_RETURNED, result))
     with contextlib.suppress(EOFError):
         parent.recv()  # this process stays a target until all have returned
-    close_all()  # a forked child runs no exit handlers
 
 
 def _flush() -> None:

@@ -3,8 +3,11 @@
 import atexit
 import contextlib
 import ctypes
+import functools
 import itertools
 import os
+import sys
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from ctypes import byref
@@ -112,6 +115,7 @@ class NI(Closable):
         )
         self.handle, self._closed = handle.value, False
         _open.add(self)
+        _close_when_child_ends(os.getpid())
 
     def close(self) -> None:
         """Closes the NI and everything on it. It waits for operations in flight, for a second if nothing moves."""
@@ -300,6 +304,21 @@ def close_all() -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pin.pins))  # for any that C code's NI keeps in use
     for ni in _open.copy():
         ni.close()
+
+
+@functools.cache
+def _close_when_child_ends(pid: int) -> None:
+    """A child that multiprocessing has forked runs its finalizers, but not the exit handlers."""
+
+    def close_unless_in_use() -> None:
+        if all(thread.daemon or thread is threading.current_thread() for thread in threading.enumerate()):
+            close_all()
+
+    if "multiprocessing.util" in sys.modules:
+        import multiprocessing.util
+
+        if multiprocessing.parent_process():
+            multiprocessing.util.Finalize(None, close_unless_in_use, exitpriority=-1000)
 
 
 os.register_at_fork(after_in_child=_open.clear)  # they are the parent's to close

@@ -8,7 +8,7 @@ from ._address import Process, encode, to_c
 from ._buffer import Buffer, Memory, address_of, export
 from ._counter import Counter, Trigger, trigger_arguments
 from ._enums import EntryOption, ListKind
-from ._errors import ArgumentError, check, unsigned
+from ._errors import ArgumentError, ClosedError, check, unsigned
 from ._event import Event
 from ._pin import Pin, lingering
 from ._queue import EventQueue
@@ -68,6 +68,8 @@ class Entry(Resource):
 
         It raises `InUseError` if something refers to the entry, and `ClosedError` if a message has used it up.
         """
+        if self.closed:  # its handle may be another entry's by now
+            raise ClosedError("the entry is closed")
         if when is None:
             self._check(raw.PtlMEUnlink(self.handle))
             self._give_up()

@@ -23,13 +23,15 @@ class Case(NamedTuple):
     size: int  # of a message
     window: int  # messages in each repeat
     repeats: int  # in each round
+    batched: tuple[str, ...] = ()  # the contenders that start a window with one call
 
 
 PING_PONG = Case("8 B ping-pong, one way", 8, 2, 3000)
-BATCHED = Case("8 B stream, batched", 8, 256, 40)
+BATCHED = Case("8 B stream, batched", 8, 256, 40, ("portals", "mpi4py"))
+MIXED = Case("8 B stream, batch vs calls", 8, 256, 40, ("portals",))
 SINGLE = Case("8 B stream, a call each", 8, 256, 20)
 LARGE = Case("1 MiB stream", 1 << 20, 16, 8)
-CASES = (PING_PONG, BATCHED, SINGLE, LARGE)
+CASES = (PING_PONG, BATCHED, MIXED, SINGLE, LARGE)
 
 
 def payload(case: Case, rank: int) -> Any:
@@ -64,7 +66,7 @@ def with_portals(job: portals.Job, case: Case, source: Any, sink: Any, stack: co
 
     def send(count: int) -> None:
         for _ in range(count):
-            if case is BATCHED:
+            if "portals" in case.batched:
                 job.submit(batch)
             else:
                 for _ in range(window):
@@ -73,7 +75,7 @@ def with_portals(job: portals.Job, case: Case, source: Any, sink: Any, stack: co
 
     def receive(count: int) -> None:
         for _ in range(count):
-            if case is BATCHED:
+            if "portals" in case.batched:
                 events.take_into(taken, least=window)
             else:
                 for _ in range(window):
@@ -105,7 +107,7 @@ def with_mpi4py(job: portals.Job, case: Case, source: Any, sink: Any, stack: con
 
     def stream(count: int) -> None:
         for _ in range(count):
-            if case is BATCHED:
+            if "mpi4py" in case.batched:
                 MPI.Prequest.Startall(requests)
                 MPI.Request.Waitall(requests)
             elif rank:

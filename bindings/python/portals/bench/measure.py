@@ -66,8 +66,8 @@ def measure(job: portals.Job, names: list[str], rounds: int, as_json: bool) -> N
         print(json.dumps({"nal": nal, "rounds": rounds, "cases": cases}, indent=2))
         return
     print(f"Two processes, portals over {nal}. Medians of {rounds} rounds; above 1x, portals is faster.")
-    print(f"{'':26}" + "".join(f"{title:>12}" for title in names + [f"vs {name}" for name in rivals]))
+    print(f"{'':28}" + "".join(f"{title:>12}" for title in names + [f"vs {name}" for name in rivals]))
     for case, times in results.items():
         cells = [_figure(case, statistics.median(times[name])) for name in names]
         cells += [f"{_speedup(times, name):.2f}x" for name in rivals]
-        print(f"{case.title:26}" + "".join(f"{cell:>12}" for cell in cells))
+        print(f"{case.title:28}" + "".join(f"{cell:>12}" for cell in cells))
