@@ -127,7 +127,7 @@ class MemoryDescriptor(Resource):
             length = self.nbytes - offset
         if ack is None:
             ack = self._ack
-        if when is batch is None:  # as _issue does, with half the fields and no further call
+        if when is None and batch is None:  # as _issue does, with fewer fields and no further call
             pack = self._pack_put
             try:
                 record = pack(

@@ -151,7 +151,7 @@ def with_pyzmq(job: portals.Job, case: Case, source: Any, sink: Any, stack: cont
             for _ in range(case.window):
                 message = socket.recv(copy=not large)
             socket.send(b"")
-        memoryview(sink)[:] = getattr(message, "buffer", message)
+        memoryview(sink)[:] = message.buffer if isinstance(message, zmq.Frame) else message
 
     return (ping, pong)[rank] if case is PING_PONG else (send, receive)[rank]
 
