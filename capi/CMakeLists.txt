@@ -21,10 +21,12 @@ if(NOT PORTALS_HAVE_LIBBACKTRACE)
   string(APPEND tags ,nolibbacktrace)
 endif()
 
+include(signal_table.cmake)
+
 # Go knows what is out of date, so this always runs.
 add_custom_target(portals-engine ALL
-  COMMAND ${CMAKE_COMMAND} -E env CGO_ENABLED=1 CC=${CMAKE_C_COMPILER}
-          ${GO_EXECUTABLE} build -buildmode=c-shared -buildvcs=false -trimpath -tags ${tags}
+  COMMAND ${CMAKE_COMMAND} -E env CGO_ENABLED=1 CC=${CMAKE_C_COMPILER} GOROOT=${go_root}
+          ${go_root}/bin/go build -buildmode=c-shared -buildvcs=false -trimpath -tags ${tags} -overlay ${go_overlay}
           "-ldflags=-X runtime.godebugDefault=${godebug}" -o ${engine} ./capi
   BYPRODUCTS ${engine}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

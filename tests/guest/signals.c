@@ -239,7 +239,8 @@ CASE(a_thread_keeps_its_mask, ALONE)
 /* If one of the engine's threads took a signal, it would be lost or end the process. */
 CASE(a_blocked_signal_waits_for_the_host, 0)
 {
-    const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGALRM, SIGPIPE, SIGURG, SIGRTMIN + 1};
+    const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGALRM, SIGPIPE, SIGURG,
+                           SIGCHLD, SIGPROF, SIGRTMIN, SIGRTMAX};
     expose();
     round_trip(initiator_eq, 0, LONG);
     for (size_t i = 0; i < COUNT(numbers); i++) {
