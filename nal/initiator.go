@@ -218,6 +218,7 @@ func (s *Session) receiveGrant(h *Header, description []byte) error {
 		}
 		return nil
 	}
+	s.releaseDirect(x) // the target has turned the offer down, or is done with it
 	s.startStream(x)
 	return nil
 }

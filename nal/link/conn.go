@@ -18,6 +18,13 @@ type Pipe interface {
 	Close(orderly bool)
 }
 
+// Paired is a reliable Pipe with a Wire beside it, for unreliable puts.
+type Paired interface {
+	// Attached says that the peer has proven the key, before any frame is pushed. The
+	// Wire of the Mux that it returns now reaches the peer's address and port.
+	Attached() *Mux
+}
+
 // Refusal is a reason for not connecting that trying again at once will not cure.
 // It ends a link that has never been up; any other keeps trying until PTL_TIMEOUT,
 // unless the refusal is Final.
@@ -43,6 +50,7 @@ type Conn struct {
 	link   *Link // nil at the accepting end until it is attached
 	pipe   Pipe
 	flow   *Flow // the pipe, if it is one
+	loose  *Flow // for unreliable puts: flow, or one beside a Paired pipe, or nil
 	dialer bool
 	state  connState
 	sent   uint64 // how much of the link's stream the pipe has taken
@@ -141,6 +149,9 @@ func (c *Conn) close(orderly bool) {
 	} else {
 		c.link.conn = nil
 		c.link.dropPartial()
+	}
+	if c.flow == nil && c.loose != nil {
+		c.loose.Close(true)
 	}
 	c.pipe.Close(orderly)
 }

@@ -99,13 +99,17 @@ func (f *Flow) receiveSetup(message []byte) {
 		f.deliverEarly()
 		return
 	}
-	var err error
+	if err := f.deriveKeys(); err != nil {
+		c.Break(&Refusal{err, true})
+	}
+}
+
+func (f *Flow) deriveKeys() (err error) {
+	c := f.conn
 	if f.ours, err = newSealer(c.derive(forDatagram, c.dialer, nil)); err == nil {
 		f.them, err = newSealer(c.derive(forDatagram, !c.dialer, nil))
 	}
-	if err != nil {
-		c.Break(&Refusal{err, true})
-	}
+	return err
 }
 
 // attach is called as the flow's connection becomes its link's.

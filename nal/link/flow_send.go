@@ -104,12 +104,19 @@ func (f *Flow) Push() {
 	}
 }
 
+// stall reports whether the wire is full. The flow is then told when it has room.
+func (f *Flow) stall() bool {
+	if m := f.m; !f.stalled && m.wire.Full() {
+		f.stalled, m.stalled = true, append(m.stalled, f)
+	}
+	return f.stalled
+}
+
 // pushTrain sends as many datagrams as one call to the wire takes, and reports
 // whether there may be more.
 func (f *Flow) pushTrain() bool {
 	m, log := f.m, &f.conn.link.log
-	if m.wire.Full() {
-		f.stalled, m.stalled = true, append(m.stalled, f)
+	if f.stall() {
 		return false
 	}
 	size, used := f.datagramSize(), 0

@@ -124,6 +124,18 @@ func TestAnUnreliablePutIsOneDatagram(t *testing.T) {
 	}
 }
 
+func TestAnUnreliablePutWaitsBehindAFullWindow(t *testing.T) {
+	w := newWorld(t, 1, true)
+	a, b := w.pair()
+	for range 8 {
+		a.put(b, Eager)
+	}
+	a.send(b, w.NewOp(nal.KindPut, 8, nal.FlagUnreliable))
+	w.finish()
+	w.pass(time.Second)
+	w.Succeeded(w.Ops...)
+}
+
 func TestUnreliablePutsAreDroppedByReason(t *testing.T) {
 	w := newWorld(t, 1, true)
 	a, b := w.pair()

@@ -93,6 +93,7 @@ func Exhausted() []byte {
 const (
 	forProof    = 'p'
 	forDatagram = 'd'
+	forFlowID   = 'i'
 )
 
 // derive returns a secret that only a holder of the key can know, and that is

@@ -95,13 +95,17 @@ func (l *Link) hasCredit(kind nal.Kind) bool {
 	return l.log.size() < limit || l.owedEnd <= l.log.start
 }
 
+// MayOffer reports whether a long request would be written now, with a payload that
+// may bypass the stream.
+func (l *Link) MayOffer() bool { return l.attached() && !l.summed && l.hasCredit(nal.KindPut) }
+
 // Write is nal.Channel's.
 func (l *Link) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 	if !l.attached() || l.failure != nil {
 		return nal.Full
 	}
-	if h.Flags&nal.FlagUnreliable != 0 && l.conn.flow != nil {
-		return l.conn.flow.writeLoose(h, payload)
+	if h.Flags&nal.FlagUnreliable != 0 && l.conn.loose != nil {
+		return l.conn.loose.writeLoose(h, payload)
 	}
 	if !l.hasCredit(h.Kind) || h.Kind.IsData() && l.unsent() >= maxAhead {
 		return nal.Full
@@ -220,8 +224,10 @@ func (l *Link) attach(c *Conn, peer *hello) {
 	}
 	l.conn, c.link, c.state, c.sent = c, l, attached, peer.Received
 	l.log.trim(peer.Received)
-	if c.flow != nil {
+	if c.loose = c.flow; c.flow != nil {
 		c.flow.attach()
+	} else if p, ok := c.pipe.(Paired); ok {
+		c.loose = p.Attached().adjoin(c)
 	}
 	l.e.host.Stats[nal.BytesResent] += l.log.size()
 	l.e.host.Log.Debug("connected", "peer", l.peer, "nal", l.e.config.Name, "resending", l.log.size())

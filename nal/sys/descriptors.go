@@ -28,8 +28,13 @@ func Close(fd int) {
 	if fd < 0 {
 		return
 	}
+	Disown(fd)
+	_ = unix.Close(fd) // Linux frees the descriptor whatever it returns
+}
+
+// Disown undoes Own for a descriptor that other code is about to close.
+func Disown(fd int) {
 	if fd/64 < len(owned) {
 		atomic.AndUint64(&owned[fd/64], ^uint64(1<<(fd%64)))
 	}
-	_ = unix.Close(fd) // Linux frees the descriptor whatever it returns
 }
