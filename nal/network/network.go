@@ -3,9 +3,10 @@
 package network
 
 import (
+	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"syscall"
 	"time"
@@ -55,7 +56,7 @@ func Open(h *nal.Host, iface Iface, pid uint32) (*Network, error) {
 	}
 	// A random start keeps a new process from inheriting a dead one's address.
 	first, count := uint32(h.Settings.FirstPort), uint32(h.Settings.LastPort-h.Settings.FirstPort)+1
-	start := rand.Uint32N(count)
+	start := randomUint32() % count
 	for i := range count {
 		addr := nal.MakeAddr(iface.NID, first+(start+i)%count)
 		if _, ok := addr.Port(); !ok {
@@ -66,6 +67,14 @@ func Open(h *nal.Host, iface Iface, pid uint32) (*Network, error) {
 		}
 	}
 	return nil, fmt.Errorf("%w in PTL_PORT_RANGE=%d-%d", ErrNoPorts, h.Settings.FirstPort, h.Settings.LastPort)
+}
+
+// randomUint32 asks the kernel. The runtime seeds math/rand from what exec left on
+// the stack, so processes forked from one parent would all draw the same numbers.
+func randomUint32() uint32 {
+	var b [4]byte
+	_, _ = rand.Read(b[:]) // it never fails
+	return binary.LittleEndian.Uint32(b[:])
 }
 
 func (n *Network) open(addr nal.Addr) error {

@@ -212,6 +212,24 @@ CASE(a_well_known_pid_belongs_to_one_process, SHM_ONLY | UNOPENED)
     TARGET put(.target = {.phys = {initiator.phys.nid, (ptl_pid_t)board[0]}});
 }
 
+/* Otherwise messages for a process that has gone would reach its younger sibling. */
+CASE(forked_siblings_do_not_inherit_each_others_pids, CROWD | UNOPENED)
+{
+    ptl_process_t id;
+    int repeats = 0;
+    OK(PtlInit());
+    for (int r = 0; r < ranks; r++) {
+        BLOCK(rank == r) {
+            OK(open_ni(PHYSICAL_ME, PTL_PID_ANY, &ni));
+            OK(PtlGetPhysId(ni, &id));
+            OK(PtlNIFini(ni));
+            board[r] = id.phys.pid;
+        }
+        repeats += r > 0 && board[r] == board[r - 1];
+    }
+    CHECK(repeats <= 1); /* chance allows one */
+}
+
 /* Every call that takes a handle of any kind refuses h. */
 static void refused_everywhere(ptl_handle_any_t h)
 {
