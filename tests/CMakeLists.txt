@@ -17,7 +17,9 @@ endfunction()
 
 conformance_run(self --nal self)
 conformance_run(shm --nal shm)
-conformance_run(shm-polling --nal shm --polling)
-conformance_run(shm-copies-denied --nal shm --deny-copies)
-conformance_run(tcp --nal tcp --env PTL_KEY=conformance)
-conformance_run(udp --nal udp --env PTL_KEY=conformance)
+# Floods of short messages keep both ranks in the library, and copy nothing across
+# processes, so these two runs would only repeat them.
+conformance_run(shm-polling --nal shm --polling --exclude *million*)
+conformance_run(shm-copies-denied --nal shm --deny-copies --exclude *million*)
+conformance_run(tcp --nal tcp)
+conformance_run(udp --nal udp)
