@@ -28,6 +28,7 @@ const (
 type progress struct {
 	poller     *sys.Poller // nil while no interface is open
 	bell       sys.Flag    // rouses the progress thread; open with poller
+	tick       sys.Timer   // has it look in; likewise
 	transports []nal.Transport
 	nudgers    []nal.Nudger
 
@@ -60,7 +61,12 @@ func (e *Engine) openPoller() (err error) {
 	if e.bell, err = sys.NewFlag(); err != nil {
 		return fmt.Errorf("creating an eventfd: %w", err)
 	}
+	if e.tick, err = sys.NewTimer(); err != nil {
+		e.bell.Close()
+		return fmt.Errorf("creating a timerfd: %w", err)
+	}
 	if e.poller, err = sys.NewPoller(); err != nil {
+		e.tick.Close()
 		e.bell.Close()
 	}
 	return err
@@ -69,6 +75,7 @@ func (e *Engine) openPoller() (err error) {
 func (e *Engine) closePoller() {
 	if e.poller != nil {
 		e.poller.Close()
+		e.tick.Close()
 		e.bell.Close()
 		e.poller = nil
 	}
@@ -128,6 +135,7 @@ func (e *Engine) chores(check bool) (worked bool) {
 	if e.now = sys.Now(); e.workedRounds != e.workedBefore {
 		e.workedBefore, e.idleSince = e.workedRounds, e.now
 	}
+	e.service.postpone(e.now)
 	if e.now >= e.nextReview {
 		e.review()
 	}

@@ -11,9 +11,13 @@ import (
 	"portals/nal/sys"
 )
 
-// standbyTick is how often the progress thread checks that the application is
-// still polling. Each check costs a busy core about 5 µs.
-const standbyTick = time.Millisecond
+const (
+	// standbyTick is how often the progress thread checks that the application is
+	// still polling. In a VM each check costs a busy core about 30 µs, a tenth of a tcp
+	// ping-pong's time, so one that polls steadily puts it off every postponeEvery.
+	standbyTick   = time.Millisecond
+	postponeEvery = standbyTick * 3 / 4
+)
 
 // service is the progress thread, which drives the transports when the
 // application does not.
@@ -26,13 +30,14 @@ type service struct {
 	e       *Engine
 	nudgers []nal.Nudger
 	bell    sys.Flag
-	fds     []unix.PollFd // the bell, then the nudgers' alarms
+	fds     []unix.PollFd // the bell, the tick, then the nudgers' alarms
 
 	stop, stopped atomic.Bool
 	summoned      atomic.Bool // the application has gone to sleep outside the library
 
 	// Guarded by the engine's lock.
 	parked, driving bool
+	postponed       sys.Time
 	seen            uint64 // the visits that do not show that the application is back
 }
 
@@ -67,7 +72,9 @@ func (e *Engine) startProgress() {
 		e.closePoller()
 		return
 	}
-	s := &service{e: e, bell: e.bell, fds: []unix.PollFd{{Fd: int32(e.bell), Events: unix.POLLIN}}}
+	s := &service{e: e, bell: e.bell, fds: []unix.PollFd{
+		{Fd: int32(e.bell), Events: unix.POLLIN}, {Fd: int32(e.tick), Events: unix.POLLIN},
+	}}
 	for _, t := range e.transports {
 		if n, ok := t.(nal.Nudger); ok {
 			e.nudgers = append(e.nudgers, n)
@@ -122,20 +129,32 @@ func (s *service) run(started chan<- struct{}) {
 // standBy waits for a tick, and reports whether the thread is needed.
 func (s *service) standBy() (needed bool) {
 	before := atomic.LoadUint64(&s.e.visits)
-	if sys.Doze(s.fds, sys.Now()+standbyTick) {
-		if s.fds[0].Revents != 0 {
-			s.bell.Lower()
-		}
-		for i, n := range s.nudgers {
-			if s.fds[1+i].Revents != 0 {
-				n.ClearAlarm()
-				needed = true
-			}
-		}
-		return s.summoned.Swap(false) || needed
+	s.e.tick.Set(standbyTick)
+	if !sys.Doze(s.fds, sys.Never) {
+		return false
 	}
-	s.e.overdue.Store(true)
-	return atomic.LoadUint64(&s.e.visits) == before
+	if s.fds[0].Revents != 0 {
+		s.bell.Lower()
+	}
+	for i, n := range s.nudgers {
+		if s.fds[2+i].Revents != 0 {
+			n.ClearAlarm()
+			needed = true
+		}
+	}
+	if s.fds[1].Revents != 0 {
+		s.e.overdue.Store(true)
+		needed = needed || atomic.LoadUint64(&s.e.visits) == before
+	}
+	return s.summoned.Swap(false) || needed
+}
+
+// postpone puts off the next tick, since the application is seen to be polling.
+func (s *service) postpone(now sys.Time) {
+	if s != nil && now-s.postponed >= postponeEvery && !s.driving && !s.parked {
+		s.postponed = now
+		s.e.tick.Set(standbyTick)
+	}
 }
 
 // drive runs the transports until the application is back.

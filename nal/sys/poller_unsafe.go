@@ -147,17 +147,8 @@ func (p *Poller) TakeStirred() bool {
 
 // Doze blocks until one of fds is readable, a signal or the deadline, and reports
 // whether one is. It needs no lock.
-//
-// A doze with a deadline, which must be near, keeps its P. Otherwise the runtime's
-// monitor would take the P at every doze, and so never slow down from its fastest
-// pace: a wake-up every 70 µs, on the application's core.
 func Doze(fds []unix.PollFd, deadline Time) bool {
-	if deadline == Never {
-		n, _ := unix.Ppoll(fds, nil, nil) // EINTR is an early return
-		return n > 0
-	}
 	var ts unix.Timespec
-	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)),
-		uintptr(unsafe.Pointer(timeout(deadline, &ts))), 0, 0, 0)
-	return errno == 0 && n > 0
+	n, _ := unix.Ppoll(fds, timeout(deadline, &ts), nil) // EINTR is an early return
+	return n > 0
 }
