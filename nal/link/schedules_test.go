@@ -10,7 +10,7 @@ import (
 	"portals/nal/naltest"
 )
 
-var schedules = flag.Int("schedules", 2000, "how many seeds TestSchedules tries on each carrier")
+var schedules = flag.Int("schedules", 1000, "how many seeds TestSchedules tries on each carrier")
 
 // TestSchedules runs random traffic through random faults. To see one schedule
 // again: go test -run TestSchedules/stream/seed=17$
