@@ -187,7 +187,7 @@ def test_hosts_with_different_homes_are_told_to_share_the_key(hosts, tmp_path):
     assert a.ask("add", b, 1) == (0, 1)
     assert b.sum() == 0
     assert "copy the key file" in a.log()
-    assert "copy the key file" in b.log()
+    eventually(lambda: "copy the key file" in b.log())  # it answers before it logs
 
     key = (tmp_path / "0/portals/key").read_text()
     (tmp_path / "1/portals/key").write_text(key)
