@@ -11,8 +11,6 @@ import (
 
 // The sockets never block, so these calls need not tell Go's scheduler.
 
-// readable is for spinning on. Unlike a read it does not take the socket's lock,
-// which the arriving packet needs.
 func readable(fd int) bool {
 	p, now := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.Timespec{}
 	n, _, _ := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&p)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)

@@ -99,6 +99,10 @@ func (s *socket) fail(errno unix.Errno) {
 	}
 }
 
+// worthReading is asked at each poll of a hot socket. Reading blindly is quickest for
+// short messages, but takes the socket's lock, which slows a long one by a tenth.
+func (s *socket) worthReading() bool { return s.flowing || !s.conn.ExpectsBulk() || readable(s.fd) }
+
 // read hands the link what has arrived, and reports whether there was anything.
 func (s *socket) read() (found bool) {
 	for range readRounds {

@@ -187,7 +187,7 @@ func (t *transport) connect(fd int, to nal.Addr) error {
 func (t *transport) Poll() (found bool) {
 	t.BeginPoll()
 	for _, s := range t.hot {
-		found = s != nil && s.watch.Due() && (s.flowing || readable(s.fd)) && s.read() || found
+		found = s != nil && s.watch.Due() && s.worthReading() && s.read() || found
 	}
 	return found
 }
