@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [guest]
 linters:
   default: standard
   enable: [errorlint, unconvert]

@@ -17,13 +17,15 @@ import (
 	"portals/nal/sys"
 	"portals/nal/tcp"
 	"portals/nal/udp"
+	"portals/nal/verbs"
 )
 
 var openers = map[string]nal.Opener{
-	"self": self.Open,
-	"shm":  shm.Open,
-	"tcp":  tcp.Open,
-	"udp":  udp.Open,
+	"self":  self.Open,
+	"shm":   shm.Open,
+	"tcp":   tcp.Open,
+	"udp":   udp.Open,
+	"verbs": verbs.Open,
 }
 
 // AnyPID asks Open to choose the pid.

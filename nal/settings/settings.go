@@ -41,7 +41,7 @@ type Setting struct {
 }
 
 // nals lists the NALs that can be chosen, best first.
-var nals = []string{"shm", "tcp", "udp"}
+var nals = []string{"shm", "verbs", "tcp", "udp"}
 
 // MinTimeout is the least that PTL_TIMEOUT can be.
 const MinTimeout = 100 * time.Millisecond
