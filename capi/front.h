@@ -12,13 +12,12 @@
 #define PTL_FRONT_COMMANDS 64
 
 struct ptl_queue_view {
-    uint64_t head; /* twice the position, plus one after an overwrite */
-    uint64_t tail;
+    uint64_t head, tail;
     const ptl_event_t *events;
-    uint32_t mask;
+    uint32_t mask, limit;
     ptl_handle_eq_t handle;
     ptl_handle_ni_t ni;
-    char padding[28];
+    char padding[24];
 };
 
 struct ptl_counter_view {
@@ -56,10 +55,10 @@ struct ptl_command {
 };
 
 struct ptl_front {
-    uint32_t aborted;
-    int32_t watched, bundles;
+    uint32_t aborted, watched, bundles;
     uint32_t head, tail;
     int32_t inits;
+    uint32_t shared;
     struct ptl_op_permit ops;
     struct ptl_append_permit appends;
     struct ptl_command commands[PTL_FRONT_COMMANDS];

@@ -103,6 +103,7 @@ var processors struct {
 func adoptThread(threads C.int) {
 	const spare = 3
 	growStack(stackFrames)
+	engine.Meet()
 	processors.Lock()
 	defer processors.Unlock()
 	if needed := int(threads) + spare; needed > processors.count {

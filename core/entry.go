@@ -83,16 +83,30 @@ func (e *Engine) describe(en *entry, a *Append, style Style) (p *portal, err err
 	if me.Options&^allowed != 0 {
 		return nil, invalid("entry options %#x are unknown on this kind of NI", me.Options&^allowed)
 	}
-	if en.region, err = n.region(me.Start, me.Length, me.Options); err != nil {
+	region, err := n.region(me.Start, me.Length, me.Options)
+	if err != nil {
 		return nil, err
 	}
-	if en.ct, err = e.optionalCounter(n, me.CT); err != nil {
+	ct, err := e.optionalCounter(n, me.CT)
+	if err != nil {
 		return nil, err
 	}
-	en.item.Value, en.userPtr, en.options, en.uid, en.list = en, a.UserPtr, me.Options, me.UID, a.List
-	en.offset, en.minFree, en.busy, en.headers, en.state = 0, me.MinFree, 0, 0, entryWaiting
-	n.pattern(me, &en.item.Pattern)
+	en.fill(a, n, region, ct)
 	return p, nil
+}
+
+func (en *entry) fill(a *Append, n *ni, region mem.Region, ct *counter) {
+	me := &a.ME
+	en.region, en.ct, en.userPtr, en.options, en.uid, en.list = region, ct, a.UserPtr, me.Options, me.UID, a.List
+	en.item.Value, en.offset, en.minFree, en.state = en, 0, me.MinFree, entryWaiting
+	n.pattern(me, &en.item.Pattern)
+}
+
+// enrol counts en against the limits.
+func (en *entry) enrol(p *portal) {
+	en.portal = p
+	p.entries++
+	p.ni.entries++
 }
 
 // pattern sets p to what me matches.
@@ -136,9 +150,8 @@ func (e *Engine) admit(en *entry, a *Append, style Style) error {
 	case p.entries >= n.limits.ListSize:
 		return Errorf(ListTooLong, "portal %d has reached the NI's max_list_size of %d", p.index, n.limits.ListSize)
 	}
-	n.entries++
-	p.entries++
-	en.portal, a.Handle = p, en.handle
+	en.enrol(p)
+	a.Handle = en.handle
 	return nil
 }
 

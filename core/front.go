@@ -23,11 +23,12 @@ const (
 // docs/architecture.md argues that no caller can tell.
 type Front struct {
 	Aborted atomic.Uint32 // every wait must reach the engine
-	Watched atomic.Int32  // waiting threads and armed descriptors: appends cannot wait
-	Bundles atomic.Int32  // open, on all NIs
+	Watched uint32        // waiting threads and armed descriptors: appends cannot wait
+	Bundles uint32        // open, on all NIs
 	Head    uint32        // commands carried out
 	Tail    atomic.Uint32 // commands queued; written by the front
 	Inits   atomic.Int32  // references to the library
+	Shared  atomic.Uint32 // more than one of the host's threads uses the front; it then needs fences
 
 	Ops      OpPermit
 	Appends  AppendPermit
@@ -65,6 +66,8 @@ type Command struct {
 // deferred is the engine's private side of the command queue.
 type deferred struct {
 	spares   [frontCommands]*entry
+	portal   *portal  // of the append permit
+	ct       *counter // of the append permit
 	draining bool
 	verdict  error // of a command queued as its permit was revoked
 }
@@ -82,8 +85,15 @@ func (e *Engine) drain() {
 		c := &f.Commands[i]
 		var err error
 		if c.IsAppend != 0 {
-			if err = e.admit(d.spares[i], c.append(), AnyStyle); err == nil {
-				e.place(d.spares[i])
+			en, a := d.spares[i], c.append()
+			if f.Appends.Valid.Load() != 0 && d.portal.roomy() { // the permit has done the checking
+				en.fill(a, d.portal.ni, span(a.ME.Start, a.ME.Length), d.ct)
+				en.enrol(d.portal)
+			} else {
+				err = e.admit(en, a, AnyStyle)
+			}
+			if err == nil {
+				e.place(en)
 				e.restock(i)
 			}
 		} else if err = e.prepare(&c.Body); err == nil {
@@ -111,6 +121,20 @@ func (e *Engine) revoke() {
 	e.front.Ops.Valid.Store(0)
 	e.front.Appends.Valid.Store(0)
 	e.catchUp()
+}
+
+// watch counts one more, or one fewer, of those who could see that an append is put off.
+func (e *Engine) watch(change int) {
+	mem.Publish32(&e.front.Watched, e.front.Watched+uint32(change))
+	if change > 0 && e.front.Shared.Load() != 0 {
+		mem.Fence()
+	}
+}
+
+// Meet waits for any call that began before Front.Shared was set.
+func (e *Engine) Meet() {
+	e.enter()
+	e.leave()
 }
 
 // Sync carries out the queued commands, and returns the verdict on the last.
@@ -150,9 +174,11 @@ func (p *portal) roomy() bool {
 // permitAppends issues a permit for appends like a, which has just succeeded.
 func (e *Engine) permitAppends(a *Append, style Style) {
 	// An iovec array has to be read at once, and a count could fire a trigger.
-	if n, _ := e.ni(a.NI); a.ME.Options&(IOVec|MECTOverflow) != 0 || !n.portals[a.Portal].roomy() {
+	n, _ := e.ni(a.NI)
+	if a.ME.Options&(IOVec|MECTOverflow) != 0 || !n.portals[a.Portal].roomy() {
 		return
 	}
+	e.deferred.portal, e.deferred.ct = n.portals[a.Portal], e.counters.Get(a.ME.CT)
 	if e.deferred.spares[0] == nil {
 		for i := range uint32(frontCommands) {
 			e.restock(i)
@@ -179,7 +205,7 @@ func (e *Engine) Bundle(h Handle, open bool) error {
 }
 
 func (e *Engine) setBundles(n *ni, count int) {
-	e.front.Bundles.Add(int32(count - n.bundles))
+	mem.Publish32(&e.front.Bundles, e.front.Bundles+uint32(count-n.bundles))
 	if n.bundles = count; count == 0 {
 		e.front.Ops.Valid.Store(0)
 		e.catchUp()

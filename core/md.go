@@ -18,10 +18,15 @@ type md struct {
 	pending int // operations that keep it from being released
 }
 
+// span returns a contiguous buffer, which ends with the address space at the latest.
+func span(start uintptr, length uint64) mem.Region {
+	return mem.At(start, min(length, math.MaxUint64-uint64(start)))
+}
+
 // region returns the memory of a descriptor or entry.
 func (n *ni) region(start uintptr, length uint64, options uint32) (mem.Region, error) {
 	if options&IOVec == 0 {
-		return mem.At(start, min(length, math.MaxUint64-uint64(start))), nil
+		return span(start, length), nil
 	}
 	if length > uint64(n.limits.IOVecs) {
 		return mem.Region{}, invalid("%d iovecs are more than the NI's max_iovecs of %d", length, n.limits.IOVecs)

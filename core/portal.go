@@ -65,7 +65,7 @@ func (e *Engine) PTAlloc(h Handle, options uint32, eq Handle, wanted uint32) (in
 			return err
 		}
 		if p.flowControl {
-			q.limit += flowReserve
+			q.reserve(flowReserve)
 		}
 		n.portals[p.index], index = p, p.index
 		return nil
@@ -98,7 +98,7 @@ func (e *Engine) PTFree(h Handle, index uint32) error {
 			return Errorf(PTInUse, "portal %d still has %d entries and %d messages arriving", index, p.entries, p.arriving)
 		}
 		if p.flowControl {
-			p.eq.limit -= flowReserve
+			p.eq.reserve(-flowReserve)
 		}
 		p.eq = nil
 		everything := match.Pattern{Ignore: match.Key{Bits: math.MaxUint64, Source: math.MaxUint64}}

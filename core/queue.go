@@ -11,15 +11,17 @@ import (
 
 // QueueView is the part of an event queue that the C front reads. The engine is
 // the only producer; any thread takes an event by copying it and then advancing
-// Head with a compare-and-swap.
+// Head. Events more than Limit behind Tail count as overwritten, and are skipped by
+// the engine's next take. Positions only ever grow.
 type QueueView struct {
-	Head   atomic.Uint64 // twice the position of the oldest event, plus 1 if some were overwritten
+	Head   uint64        // the position of the oldest event not taken
 	Tail   uint64        // the position after the newest
 	Events uintptr       // the ring
-	Mask   uint32        // its length, less one
+	Mask   uint32        // its length, less one; at least Limit
+	Limit  uint32        // the size asked for, and what flow control reserves
 	Handle atomic.Uint32 // of the queue, or zero
 	NI     Handle
-	_      [28]byte
+	_      [24]byte
 }
 
 // queue is an event queue.
@@ -27,12 +29,12 @@ type queue struct {
 	view     *QueueView
 	ring     []Event // nil once it is freed
 	size     int64   // as asked for
-	limit    int64   // events held before one is overwritten: size, and what flow control reserves
+	reserved int64   // by portals with flow control
 	promised int64   // events of long messages that flow control has let in
+	signal   signal
 	ni       *ni
 	handle   Handle
 	memory   []byte
-	signal   signal
 }
 
 // rewindAt is the position in its ring past which an empty queue goes back to the
@@ -69,7 +71,7 @@ func (e *Engine) EQAlloc(h Handle, count uint64) (result Handle, err error) {
 		case n.queues == n.limits.EQs:
 			return full("max_eqs", n.queues)
 		}
-		q := &queue{ni: n, size: int64(count), limit: int64(count)}
+		q := &queue{ni: n, size: int64(count)}
 		length := 1 << bits.Len64(count+flowReserve*portalCount)
 		if q.memory, err = e.newRing(length * eventSize); err != nil {
 			return err
@@ -79,11 +81,11 @@ func (e *Engine) EQAlloc(h Handle, count uint64) (result Handle, err error) {
 		if q.view = &e.front.Queues[q.handle%frontViews]; q.view.Handle.Load() != 0 {
 			q.view = new(QueueView) // the front will have to ask the engine
 		}
-		// Positions only ever grow, so a thread still reading an earlier queue here cannot take an event.
+		// Head moves on, so a thread still reading an earlier queue here cannot take an event.
 		v := q.view
 		v.Tail = (v.Tail | uint64(length-1)) + 1
-		v.Head.Store(2 * v.Tail)
-		v.Events, v.Mask, v.NI = mem.Of(q.memory).Start(), uint32(length-1), n.handle
+		atomic.StoreUint64(&v.Head, v.Tail)
+		v.Events, v.Mask, v.Limit, v.NI = mem.Of(q.memory).Start(), uint32(length-1), uint32(count), n.handle
 		v.Handle.Store(uint32(q.handle))
 		result = q.handle
 		return nil
@@ -104,7 +106,7 @@ func (e *Engine) EQFree(h Handle) error {
 
 func (e *Engine) freeQueue(q *queue) {
 	q.view.Handle.Store(0)
-	q.view.Head.Store(2 * q.view.Tail)
+	atomic.StoreUint64(&q.view.Head, q.view.Tail)
 	e.freeRing(q.memory)
 	e.closeSignal(&q.signal)
 	e.queues.Remove(q.handle)
@@ -128,11 +130,17 @@ func (e *Engine) newRing(size int) ([]byte, error) {
 
 func (q *queue) freed() bool { return q.ring == nil }
 
-// held returns the number of events in q.
-func (q *queue) held() int64 { return int64(q.view.Tail - q.view.Head.Load()/2) }
+// held returns the number of events in q, overwritten ones included.
+func (q *queue) held() int64 { return int64(q.view.Tail - atomic.LoadUint64(&q.view.Head)) }
 
 // full reports whether flow control should let no more messages in.
 func (q *queue) full() bool { return q.held()+q.promised >= q.size }
+
+// reserve changes the room kept for flow control, without giving up an event.
+func (q *queue) reserve(events int64) {
+	q.reserved += events
+	mem.Publish32(&q.view.Limit, uint32(max(q.size+q.reserved, min(q.held(), int64(q.view.Limit)))))
+}
 
 // begin returns the place for an event, which the caller fills whole and then
 // commits. It returns nil if q is nil or has been freed.
@@ -140,23 +148,17 @@ func (q *queue) begin() *Event {
 	if q == nil || q.freed() {
 		return nil
 	}
-	v, mask := q.view, uint64(len(q.ring)-1)
-	if held := q.held(); held >= q.limit || held > int64(mask) {
-		q.overwrite()
-	} else if held == 0 && v.Tail&mask >= rewindAt {
+	v := q.view
+	mask := uint64(v.Mask)
+	if held := q.held(); held == 0 && v.Tail&mask >= rewindAt {
 		start := (v.Tail | mask) + 1
-		v.Head.Store(2 * start)
+		mem.Publish64(&v.Head, start)
 		mem.Publish64(&v.Tail, start)
+	} else if held >= int64(v.Limit) {
+		q.ni.dev.host.Stats[nal.EventsOverwritten]++
+		atomic.StoreUint64(&v.Tail, v.Tail) // whoever sees the old event change must also see how far Tail is
 	}
 	return &q.ring[v.Tail&mask]
-}
-
-// overwrite gives up the oldest event, unless the user takes it first.
-func (q *queue) overwrite() {
-	head := q.view.Head.Load()
-	if int64(q.view.Tail-head/2) >= min(q.limit, int64(len(q.ring))) && q.view.Head.CompareAndSwap(head, (head+2)|1) {
-		q.ni.dev.host.Stats[nal.EventsOverwritten]++
-	}
 }
 
 func (q *queue) commit() {
@@ -166,19 +168,25 @@ func (q *queue) commit() {
 	}
 }
 
-// take moves up to len(events) out of q, and says whether earlier ones were overwritten.
-func (q *queue) take(events []Event) (n int, dropped bool) {
+// take moves up to len(events) out of q, and says whether earlier ones were
+// overwritten. With shared, other threads may be taking events in the front.
+func (q *queue) take(events []Event, shared bool) (n int, dropped bool) {
 	for v := q.view; ; {
-		head := v.Head.Load()
-		if n = int(min(v.Tail-head/2, uint64(len(events)))); n == 0 {
+		head := atomic.LoadUint64(&v.Head)
+		held := min(v.Tail-head, uint64(v.Limit))
+		if n = int(min(held, uint64(len(events)))); n == 0 {
 			return 0, false
 		}
+		first := v.Tail - held
 		for i := range events[:n] {
-			events[i] = q.ring[(head/2+uint64(i))&uint64(len(q.ring)-1)]
+			events[i] = q.ring[(first+uint64(i))&uint64(v.Mask)]
 		}
-		if v.Head.CompareAndSwap(head, head&^1+2*uint64(n)) {
-			return n, head&1 != 0
+		if !shared {
+			mem.Publish64(&v.Head, first+uint64(n))
+		} else if !atomic.CompareAndSwapUint64(&v.Head, head, first+uint64(n)) {
+			continue
 		}
+		return n, first != head
 	}
 }
 
@@ -223,7 +231,7 @@ func (e *Engine) takeEvents(w *waiter, handles []Handle, events []Event, least u
 			if q.freed() {
 				return 0, 0, errInterrupted
 			}
-			if n, dropped := q.take(events); dropped {
+			if n, dropped := q.take(events, e.front.Shared.Load() != 0); dropped {
 				return which, n, EQDropped
 			} else if n > 0 {
 				return which, n, nil

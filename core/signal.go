@@ -28,7 +28,7 @@ func (e *Engine) arm(s *signal, holds func() bool) (fd int32, err error) {
 	}
 	if !s.armed {
 		s.armed = true
-		e.front.Watched.Add(1)
+		e.watch(1)
 	}
 	if e.look(); s.armed && holds() {
 		e.raise(s)
@@ -42,7 +42,7 @@ func (e *Engine) arm(s *signal, holds func() bool) (fd int32, err error) {
 func (e *Engine) disarm(s *signal) {
 	if s.armed {
 		s.armed = false
-		e.front.Watched.Add(-1)
+		e.watch(-1)
 	}
 }
 

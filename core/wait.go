@@ -100,7 +100,7 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 		return e.satisfied(w)
 	}
 	e.waiters = append(e.waiters, w)
-	e.front.Watched.Add(1)
+	e.watch(1)
 	e.catchUp()
 	for spin := true; ; {
 		switch {
@@ -121,7 +121,7 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 			break
 		}
 	}
-	e.front.Watched.Add(-1)
+	e.watch(-1)
 	last := len(e.waiters) - 1
 	e.waiters[slices.Index(e.waiters, w)] = e.waiters[last]
 	e.waiters = e.waiters[:last]

@@ -2,14 +2,15 @@
 
 find_package(Threads REQUIRED)
 
-add_library(portals SHARED api.c loader.c names.c signals.c)
+add_library(portals SHARED api.c loader.c names.c sharing.c signals.c)
 add_library(Portals::portals ALIAS portals)
 add_dependencies(portals portals-engine)
 target_include_directories(portals
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR}/capi)
 target_compile_definitions(portals PRIVATE PTL_ENGINE_FILE="${PORTALS_ENGINE_FILE}")
-target_compile_options(portals PRIVATE -O2)
+# Without vectors, no wide load has to wait for the narrow stores that it spans.
+target_compile_options(portals PRIVATE -O2 -fno-plt -fno-tree-vectorize -fno-semantic-interposition)
 target_link_libraries(portals PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The Go runtime cannot be unloaded, and it calls back into this library.
 target_link_options(portals PRIVATE

@@ -60,13 +60,13 @@ int PtlMDRelease(ptl_handle_md_t md) { return ENGINE(mdRelease, md); }
 int PtlLEAppend(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_le_t *le, ptl_list_t list, void *user_ptr,
                 ptl_handle_le_t *handle)
 {
-    return le && handle ? append(APPEND(WIDEN(le), list), PTL_LIST_STYLE, handle) : ENGINE(refuseNull);
+    return le && handle ? append(ni, pt, &(ptl_me_t)WIDEN(le), list, user_ptr, PTL_LIST_STYLE, handle) : ENGINE(refuseNull);
 }
 
 int PtlMEAppend(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_list_t list, void *user_ptr,
                 ptl_handle_me_t *handle)
 {
-    return me && handle ? append(APPEND(*me, list), PTL_MATCH_STYLE, handle) : ENGINE(refuseNull);
+    return me && handle ? append(ni, pt, me, list, user_ptr, PTL_MATCH_STYLE, handle) : ENGINE(refuseNull);
 }
 
 int PtlXAppend(ptlx_append_t *appends, ptl_size_t count, ptl_size_t *done) { return ENGINE(entryAppendAll, appends, count, done); }
@@ -101,7 +101,7 @@ int PtlMESearch(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_s
 
 /* Defines an operation and its triggered twin. */
 #define OPERATION(name, op, ...)                     \
-    int Ptl##name(__VA_ARGS__) { return submit(op); } \
+    int Ptl##name(__VA_ARGS__) { return SUBMIT(op); } \
     int PtlTriggered##name(__VA_ARGS__, TRIGGER) { return ENGINE(triggerOp, &op, WHEN); }
 
 OPERATION(Put, OP(PTLX_PUT, FROM_SOURCE, .ack_req = ack),
@@ -115,7 +115,7 @@ OPERATION(FetchAtomic, OP(PTLX_FETCH_ATOMIC, FROM_SOURCE, TO_SINK, COMBINING),
 OPERATION(Swap, OP(PTLX_SWAP, FROM_SOURCE, TO_SINK, COMBINING, .operand = operand),
           SINK, SOURCE, ptl_size_t length, TARGET, ptl_hdr_data_t hdr_data, const void *operand, ATOMIC)
 
-int PtlXStart(const ptlx_op_t *op) { return op ? submit(*op) : ENGINE(refuseNull); }
+int PtlXStart(const ptlx_op_t *op) { return op ? SUBMIT(*op) : ENGINE(refuseNull); }
 int PtlXSubmit(const ptlx_op_t *ops, ptl_size_t count, ptl_size_t *done) { return ENGINE(submitAll, (ptlx_op_t *)ops, count, done); }
 int PtlStartBundle(ptl_handle_ni_t ni) { return ENGINE(bundle, ni, 1); }
 int PtlEndBundle(ptl_handle_ni_t ni) { return ENGINE(bundle, ni, 0); }
@@ -145,7 +145,7 @@ int PtlEQAlloc(ptl_handle_ni_t ni, ptl_size_t count, ptl_handle_eq_t *eq) { retu
 int PtlEQFree(ptl_handle_eq_t eq) { return ENGINE(eqFree, eq); }
 int PtlXEQArm(ptl_handle_eq_t eq, int *fd) { return ENGINE(eqArm, eq, fd); }
 
-static inline int poll_queues(const ptl_handle_eq_t *eqs, unsigned size, ptl_time_t timeout, ptl_event_t *event, unsigned *which)
+INLINE int poll_queues(const ptl_handle_eq_t *eqs, unsigned size, ptl_time_t timeout, ptl_event_t *event, unsigned *which)
 {
     return take_event(eqs, size, event, which) ? PTL_OK : ENGINE(eqPoll, (ptl_handle_eq_t *)eqs, size, timeout, event, which);
 }

@@ -106,8 +106,12 @@ const struct ptl_engine *ptl_adopt_thread(void)
     /* Until this is done the runtime has no room for a handler, and it unblocks signals such as SIGCHLD. */
     sigset_t mask = block_signals();
     adopted = 1;
+    lock_loading();
+    ptl_share_front();
+    unlock_loading();
     ptl_lend_signal_stack();
     engine->adoptThread(__atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED));
+    ptl_open_front();
     pthread_setspecific(thread_key, &threads);
     sigdelset(&mask, SIGSEGV); /* it must stay able to catch a fault in a user's buffer */
     sigdelset(&mask, SIGBUS);
@@ -139,6 +143,7 @@ static void load(void)
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     ptl_save_signals();
+    ptl_prepare_sharing();
     int slack = prctl(PR_GET_TIMERSLACK);
     prctl(PR_SET_TIMERSLACK, RUNTIME_SLACK_NS);
     void *library = dlopen(engine_path, RTLD_NOW | RTLD_LOCAL);

@@ -19,6 +19,11 @@ const struct ptl_engine *ptl_adopt_thread(void);
 /* Returns the code for a call that finds no engine, and leaves the reason. */
 int ptl_no_engine(void);
 
+/* sharing.c: before loading, and before and after a thread is introduced to the engine. */
+void ptl_prepare_sharing(void);
+void ptl_share_front(void);
+void ptl_open_front(void);
+
 /* signals.c: before and after loading, now and then, and as a thread comes and goes. */
 void ptl_save_signals(void);
 void ptl_reclaim_signals(const struct ptl_engine *loaded);

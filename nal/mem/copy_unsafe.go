@@ -19,29 +19,45 @@ func Of(b []byte) Region {
 // by the caller.
 func Pointer[T any](addr uintptr) *T { return *(**T)(unsafe.Pointer(&addr)) }
 
-// Bytes returns the segment as a slice, which may fault when it is used.
-//
-//go:nocheckptr
-func (s Segment) Bytes() []byte { return unsafe.Slice(Pointer[byte](s.Base), s.Len) }
+// Bytes returns the segment as a slice, which may fault when it is used. Unlike
+// unsafe.Slice, it does not panic at a null or impossible address.
+func (s Segment) Bytes() []byte {
+	header := struct {
+		data     *byte
+		len, cap uint64
+	}{Pointer[byte](s.Base), s.Len, s.Len}
+	return *(*[]byte)(unsafe.Pointer(&header))
+}
 
-// contain is deferred around an access to user memory. It turns a fault into a
-// false result, and puts back the goroutine's earlier setting.
-func contain(previous bool, ok *bool) {
-	debug.SetPanicOnFault(previous)
-	if *ok {
-		return
-	}
-	if p := recover(); p != nil {
-		if _, isFault := p.(runtime.Error); !isFault {
-			panic(p)
-		}
+// contain turns the panic from a fault in user memory into a false result.
+func contain(p any) {
+	if _, isFault := p.(runtime.Error); !isFault {
+		panic(p)
 	}
 }
 
-// Guard runs f, and reports false if it touched inaccessible memory.
+// Guard runs f, and reports false if it touched inaccessible memory. From then on
+// any fault in the goroutine is a panic, rather than fatal at once.
 func Guard(f func()) (ok bool) {
-	defer contain(debug.SetPanicOnFault(true), &ok)
+	debug.SetPanicOnFault(true)
+	defer func() {
+		if !ok {
+			contain(recover())
+		}
+	}()
 	f()
+	return true
+}
+
+// guardedMove is Guard for move, without the indirect call.
+func guardedMove(dst, src []byte) (ok bool) {
+	debug.SetPanicOnFault(true)
+	defer func() {
+		if !ok {
+			contain(recover())
+		}
+	}()
+	move(dst, src)
 	return true
 }
 
@@ -63,39 +79,42 @@ func move(dst, src []byte) {
 
 // Load copies all of r to the start of dst, which is long enough. It reports
 // false if r is inaccessible; part of it may then have been copied.
-func (r Region) Load(dst []byte) (ok bool) {
-	dst = dst[:r.size]
-	defer contain(debug.SetPanicOnFault(true), &ok)
-	if r.vec == nil {
-		move(dst, Segment{r.base, r.size}.Bytes())
-		return true
+func (r Region) Load(dst []byte) bool {
+	if r.vec != nil {
+		return r.loadPieces(dst)
 	}
-	for s := range r.Segments() {
-		move(dst, s.Bytes())
-		dst = dst[s.Len:]
-	}
-	return true
+	return guardedMove(dst[:r.size], Segment{r.base, r.size}.Bytes())
+}
+
+func (r Region) loadPieces(dst []byte) bool {
+	return Guard(func() {
+		for s := range r.Segments() {
+			move(dst[:s.Len], s.Bytes())
+			dst = dst[s.Len:]
+		}
+	})
 }
 
 // Store fills r from the start of src, which is long enough. It reports false if
 // r is not writable; part of it may then have been written.
-func (r Region) Store(src []byte) (ok bool) {
-	src = src[:r.size]
-	defer contain(debug.SetPanicOnFault(true), &ok)
-	if r.vec == nil {
-		move(Segment{r.base, r.size}.Bytes(), src)
-		return true
+func (r Region) Store(src []byte) bool {
+	if r.vec != nil {
+		return r.storePieces(src)
 	}
-	for s := range r.Segments() {
-		move(s.Bytes(), src[:s.Len])
-		src = src[s.Len:]
-	}
-	return true
+	return guardedMove(Segment{r.base, r.size}.Bytes(), src[:r.size])
+}
+
+func (r Region) storePieces(src []byte) bool {
+	return Guard(func() {
+		for s := range r.Segments() {
+			move(s.Bytes(), src[:s.Len])
+			src = src[s.Len:]
+		}
+	})
 }
 
 // CopyFrom fills r from src, which is as long, and reports false on a fault in either.
-func (r Region) CopyFrom(src Region) (ok bool) {
-	defer contain(debug.SetPanicOnFault(true), &ok)
+func (r Region) CopyFrom(src Region) bool {
 	var offset uint64
 	for s := range src.Segments() {
 		if !r.Slice(offset, s.Len).Store(s.Bytes()) {
@@ -107,14 +126,14 @@ func (r Region) CopyFrom(src Region) (ok bool) {
 }
 
 // Readable reports whether every page of r can be read now.
-func (r Region) Readable() (ok bool) {
-	defer contain(debug.SetPanicOnFault(true), &ok)
-	for s := range r.Segments() {
-		for at := s.Base; at < s.Base+uintptr(s.Len); at = at&^(smallestPage-1) + smallestPage {
-			touch(Pointer[byte](at))
+func (r Region) Readable() bool {
+	return Guard(func() {
+		for s := range r.Segments() {
+			for at := s.Base; at < s.Base+uintptr(s.Len); at = at&^(smallestPage-1) + smallestPage {
+				touch(Pointer[byte](at))
+			}
 		}
-	}
-	return true
+	})
 }
 
 //go:noinline
