@@ -130,7 +130,9 @@ INLINE int take_event(const ptl_handle_eq_t *eqs, unsigned size, ptl_event_t *ev
 INLINE int read_counter(ptl_handle_ct_t ct, ptl_size_t test, ptl_ct_event_t *event)
 {
     struct ptl_counter_view *view = &ptl_front.counters[ct % PTL_FRONT_VIEWS];
-    if (!ct || !event || !settled() || ACQUIRE(view->handle) != ct)
+    /* Outside bundles only appends are queued, and those count nothing. */
+    int current = ACQUIRE(ptl_front.bundles) ? settled() : !ACQUIRE(ptl_front.aborted);
+    if (!ct || !event || !current || ACQUIRE(view->handle) != ct)
         return 0;
     ptl_ct_event_t count;
     count.success = ACQUIRE(view->count.success);
