@@ -32,7 +32,7 @@ type device struct {
 	index int
 	host  nal.Host
 	net   *network.Network
-	nis   []*ni // by kind; part of e.nis
+	nis   *[niKinds]*ni // by kind; part of e.nis
 }
 
 // standardError is a log's destination. os.Stderr would end the host on a broken pipe.
@@ -54,7 +54,7 @@ func (e *Engine) openDevice(index int, pid uint32) (*device, error) {
 	if err := e.openPoller(); err != nil {
 		return nil, err
 	}
-	d := &device{e: e, index: index, nis: e.nis[index*niKinds:][:niKinds]}
+	d := &device{e: e, index: index, nis: (*[niKinds]*ni)(e.nis[index*niKinds:])}
 	log := slog.New(slog.NewTextHandler(standardError{}, &slog.HandlerOptions{Level: values.LogLevel}))
 	d.host = nal.Host{
 		UID: uint32(os.Geteuid()), Settings: values, Poller: e.poller, Sink: d,

@@ -24,6 +24,7 @@ type entry struct {
 	headers int32 // unexpected headers that point into region
 	list    List
 	state   entryState
+	express bool // see qualifies
 	ranOut  bool // a search went through the whole list
 }
 
@@ -57,9 +58,9 @@ func (e *Engine) newEntry() *entry {
 func (e *Engine) freeEntry(en *entry) {
 	if en.portal != nil {
 		en.portal.ni.entries--
+		en.portal = nil
 	}
 	e.entries.Remove(en.handle)
-	en.portal = nil
 	e.entryPool.Put(en)
 }
 
@@ -206,7 +207,7 @@ func (e *Engine) place(en *entry) {
 			return
 		}
 	}
-	en.state = entryLinked
+	en.state, en.express = entryLinked, en.qualifies()
 	p.lists[en.list].Append(&en.item)
 	if en.options&MELinkDisable == 0 {
 		p.post(EventLink, en.userPtr, en.list, nal.OK, 0)

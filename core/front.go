@@ -42,7 +42,7 @@ type Front struct {
 type OpPermit struct {
 	Like                 Op
 	MinLength, MaxLength uint64
-	Extent               uint64 // no local offset plus length is above it
+	Extent               uint64 // at least MaxLength; no local offset plus length is above it
 	LastRank             uint32
 	Valid                atomic.Uint32
 }
@@ -66,10 +66,30 @@ type Command struct {
 // deferred is the engine's private side of the command queue.
 type deferred struct {
 	spares   [frontCommands]*entry
-	portal   *portal  // of the append permit
-	ct       *counter // of the append permit
 	draining bool
 	verdict  error // of a command queued as its permit was revoked
+
+	// What the checks behind the permits found.
+	put       operation    // for a permit for puts that want no response; otherwise its ni is nil
+	putTarget Process      // as the user named it
+	session   *nal.Session // for put
+	opsQueued bool         // operations may have been queued since the last bundle ended
+	portal    *portal
+	ct        *counter
+	silent    bool // the appends queue no LINK event
+}
+
+// enterAhead is enter for a call that sends. Queued appends that will queue no event
+// need not hold it up: they are carried out before anything is matched.
+func (e *Engine) enterAhead() {
+	e.lock.acquire()
+	e.catchUpAhead()
+}
+
+func (e *Engine) catchUpAhead() {
+	if d := &e.deferred; d.opsQueued || !d.silent || d.portal.unexpected.Len() > 0 {
+		e.catchUp()
+	}
 }
 
 // drain carries out the queued commands and the due triggers, in order.
@@ -78,37 +98,55 @@ func (e *Engine) drain() {
 	if d.draining {
 		return
 	}
-	d.draining = true
-	e.fire()
-	for tail := f.Tail.Load(); f.Head != tail; {
-		i := f.Head % frontCommands
-		c := &f.Commands[i]
-		var err error
-		if c.IsAppend != 0 {
-			en, a := d.spares[i], c.append()
-			if f.Appends.Valid.Load() != 0 && d.portal.roomy() { // the permit has done the checking
-				en.fill(a, d.portal.ni, span(a.ME.Start, a.ME.Length), d.ct)
-				en.enrol(d.portal)
-			} else {
-				err = e.admit(en, a, AnyStyle)
-			}
-			if err == nil {
-				e.place(en)
-				e.restock(i)
-			}
-		} else if err = e.prepare(&c.Body); err == nil {
-			if s := e.start(); s != nil && e.congested(s, 1) {
-				f.Ops.Valid.Store(0) // so that the next one waits
-			}
-		}
-		if err != nil {
-			d.verdict = err
-		}
-		if mem.Publish32(&f.Head, f.Head+1); len(e.due) > 0 {
+	d.draining, d.session = true, nil
+	for tail := f.Tail.Load(); ; {
+		if len(e.due) > 0 {
 			e.fire()
 		}
+		if f.Head == tail {
+			break
+		}
+		if i := f.Head % frontCommands; f.Commands[i].IsAppend != 0 {
+			e.drainAppend(i)
+		} else {
+			e.drainOp(&f.Commands[i].Body)
+		}
+		mem.Publish32(&f.Head, f.Head+1)
 	}
 	d.draining = false
+}
+
+func (e *Engine) drainAppend(i uint32) {
+	d := &e.deferred
+	en, a := d.spares[i], e.front.Commands[i].append()
+	if p := d.portal; e.front.Appends.Valid.Load() != 0 && p.roomy() { // the permit has done the checking
+		en.fill(a, p.ni, span(a.ME.Start, a.ME.Length), d.ct)
+		en.enrol(p)
+	} else if err := e.admit(en, a, AnyStyle); err != nil {
+		d.verdict = err
+		return
+	}
+	e.place(en)
+	e.restock(i)
+}
+
+func (e *Engine) drainOp(o *Op) {
+	d := &e.deferred
+	if op := &d.put; op.ni != nil && o.Target == d.putTarget && e.front.Ops.Valid.Load() != 0 { // likewise
+		if d.session == nil {
+			d.session = e.route(op)
+		}
+		op.aim(o)
+		op.HdrData, op.Source = o.HdrData, op.putMD.region.Slice(o.PutOffset, o.Length)
+		if op.inject(d.session) {
+			return
+		}
+	}
+	if err := e.prepare(o); err != nil {
+		d.verdict = err
+	} else if s := e.start(); s != nil && e.congested(s, 1) {
+		e.front.Ops.Valid.Store(0) // so that the next one waits
+	}
 }
 
 func (e *Engine) restock(i uint32) {
@@ -157,8 +195,12 @@ func (e *Engine) permitOps(o *Op) {
 	if op.ni.bundles == 0 || m.options&MDVolatile != 0 || o.Kind > nal.KindAtomic {
 		return
 	}
+	d := &e.deferred
+	if d.put.ni, d.opsQueued = nil, true; !op.WantsResponse() {
+		d.put.Header, d.put.ni, d.put.target, d.put.putMD, d.putTarget = op.Header, op.ni, op.target, m, o.Target
+	}
 	p.Like, p.Extent, p.LastRank = *o, m.region.Len(), op.ni.lastRank()
-	p.MinLength, p.MaxLength = 0, op.ni.limits.MsgSize
+	p.MinLength, p.MaxLength = 0, min(op.ni.limits.MsgSize, p.Extent)
 	if o.Kind == nal.KindAtomic {
 		p.MinLength, p.MaxLength = o.Length, o.Length
 	}
@@ -178,7 +220,9 @@ func (e *Engine) permitAppends(a *Append, style Style) {
 	if a.ME.Options&(IOVec|MECTOverflow) != 0 || !n.portals[a.Portal].roomy() {
 		return
 	}
-	e.deferred.portal, e.deferred.ct = n.portals[a.Portal], e.counters.Get(a.ME.CT)
+	d := &e.deferred
+	d.portal, d.ct = n.portals[a.Portal], e.counters.Get(a.ME.CT)
+	d.silent = a.ME.Options&MELinkDisable != 0 || d.portal.eq == nil
 	if e.deferred.spares[0] == nil {
 		for i := range uint32(frontCommands) {
 			e.restock(i)
@@ -191,23 +235,27 @@ func (e *Engine) permitAppends(a *Append, style Style) {
 
 // Bundle opens a bundle on an NI, or closes one.
 func (e *Engine) Bundle(h Handle, open bool) error {
-	return e.withNI(h, func(n *ni) error {
-		switch {
-		case open:
-			e.setBundles(n, n.bundles+1)
-		case n.bundles == 0:
-			return invalid("no bundle is open on the NI")
-		default:
-			e.setBundles(n, n.bundles-1)
-		}
-		return nil
-	})
+	e.enterAhead()
+	defer e.leave()
+	n, err := e.ni(h)
+	switch {
+	case err != nil:
+		return err
+	case open:
+		e.setBundles(n, n.bundles+1)
+	case n.bundles == 0:
+		return invalid("no bundle is open on the NI")
+	default:
+		e.setBundles(n, n.bundles-1)
+	}
+	return nil
 }
 
 func (e *Engine) setBundles(n *ni, count int) {
 	mem.Publish32(&e.front.Bundles, e.front.Bundles+uint32(count-n.bundles))
-	if n.bundles = count; count == 0 {
+	if n.bundles = count; count == 0 && e.deferred.opsQueued {
 		e.front.Ops.Valid.Store(0)
 		e.catchUp()
+		e.deferred.opsQueued = false
 	}
 }

@@ -42,8 +42,8 @@ func (e *Engine) slice(h Handle, offset, length uint64) (*md, mem.Region, error)
 	if m == nil {
 		return nil, mem.Region{}, e.stale("descriptor", h)
 	}
-	if size := m.region.Len(); offset > size || length > size-offset {
-		return nil, mem.Region{}, invalid("%d bytes at offset %d do not fit in the descriptor's %d", length, offset, size)
+	if !m.region.Holds(offset, length) {
+		return nil, mem.Region{}, invalid("%d bytes at offset %d do not fit in the descriptor's %d", length, offset, m.region.Len())
 	}
 	return m, m.region.Slice(offset, length), nil
 }
@@ -86,9 +86,14 @@ func (e *Engine) prepare(o *Op) (err error) {
 	if op.target, err = n.resolve(o.Target); err != nil {
 		return err
 	}
-	op.MatchBits, op.Offset, op.Length, op.userPtr = o.MatchBits, o.RemoteOffset, o.Length, o.UserPtr
+	op.aim(o)
 	op.Rank, op.Portal, op.Kind, op.Flags = n.rank, uint16(o.Portal), o.Kind, flags|n.kind
 	return nil
+}
+
+// aim takes the arguments that need no checking or translating.
+func (op *operation) aim(o *Op) {
+	op.MatchBits, op.Offset, op.Length, op.userPtr = o.MatchBits, o.RemoteOffset, o.Length, o.UserPtr
 }
 
 var errUnreliable = invalid("a descriptor with PTL_MD_UNRELIABLE allows only puts with PTL_NO_ACK_REQ")
@@ -192,21 +197,32 @@ func (op *operation) copySource() bool {
 	return true
 }
 
-// route returns the session for op, or nil, and counts op as sent.
+// route returns the session for op, or nil.
 func (e *Engine) route(op *operation) *nal.Session {
-	d := op.ni.dev
 	e.wrote = true
-	d.host.Stats[nal.MessagesSent]++
-	d.host.Stats[nal.BytesSent] += op.Length
-	return d.net.To(op.target)
+	return op.ni.dev.net.To(op.target)
+}
+
+func (op *operation) countSent() {
+	stats := &op.ni.dev.host.Stats
+	stats[nal.MessagesSent]++
+	stats[nal.BytesSent] += op.Length
+}
+
+// inject completes op on the spot if it wants no response and s can take it at once.
+func (op *operation) inject(s *nal.Session) bool {
+	if s == nil || op.WantsResponse() || s.Inject(&op.Header, op.Source) != nal.Written {
+		return false
+	}
+	op.countSent()
+	op.putMD.sent(op.userPtr, op.Length, nal.OK)
+	return true
 }
 
 // start sends e.next, and returns its session if it had to be queued there.
 func (e *Engine) start() *nal.Session {
-	op := e.next
-	s := e.route(op)
-	if s != nil && !op.WantsResponse() && s.Inject(&op.Header, op.Source) == nal.Written {
-		op.putMD.sent(op.userPtr, op.Length, nal.OK)
+	s := e.route(e.next)
+	if e.next.inject(s) {
 		return nil
 	}
 	return e.send(e.detach(), s)
@@ -214,6 +230,7 @@ func (e *Engine) start() *nal.Session {
 
 // send hands op to s, and returns s if op had to be queued.
 func (e *Engine) send(op *operation, s *nal.Session) *nal.Session {
+	op.countSent()
 	switch d := op.ni.dev; {
 	case s == nil:
 		d.Complete(&op.Msg, nal.Result{Fail: nal.Undeliverable})
@@ -239,7 +256,7 @@ func (e *Engine) congested(s *nal.Session, share uint64) bool {
 // Submit starts a put, get or atomic. If permit is set, the caller is the front's
 // one producer, and may be given a permit for more like it.
 func (e *Engine) Submit(o *Op, permit bool) error {
-	e.enter()
+	e.enterAhead()
 	err := e.submit(o, permit)
 	e.leave()
 	return err

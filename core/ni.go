@@ -155,7 +155,7 @@ func (e *Engine) closeNI(n *ni) {
 			e.entries.Remove(en.handle)
 		}
 	}
-	if !slices.ContainsFunc(d.nis, func(other *ni) bool { return other != nil }) {
+	if *d.nis == [niKinds]*ni{} {
 		e.closeDevice(d)
 	}
 }

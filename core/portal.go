@@ -185,6 +185,12 @@ func (e *Engine) PTLowWater(h Handle, index uint32, list List, mark uint64, user
 
 // gauge queues the low-water event if it is due.
 func (p *portal) gauge(list List) {
+	if p.lowWater[list&1].mark != 0 {
+		p.checkLowWater(list)
+	}
+}
+
+func (p *portal) checkLowWater(list List) {
 	if low, left := &p.lowWater[list], uint64(p.lists[list].Len()); left < low.mark {
 		low.mark = 0
 		p.post(EventLowWater, low.userPtr, list, nal.OK, left)

@@ -33,8 +33,8 @@ type delivery struct {
 // for PT_DISABLED, and for the AUTO_UNLINK and AUTO_FREE of the last message let in.
 const flowReserve = 3
 
-// Deliver implements nal.Sink.
-func (d *device) Deliver(s *nal.Session, h *nal.Header, payload []byte) {
+// deliver carries out any short request.
+func (d *device) deliver(s *nal.Session, h *nal.Header, payload []byte) {
 	dl, fail := d.accept(s, h, len(payload))
 	if dl == nil {
 		if h.WantsResponse() {
@@ -115,6 +115,14 @@ var rights = [...]uint32{
 	nal.KindFetch: MEOpPut | MEOpGet, nal.KindSwap: MEOpPut | MEOpGet,
 }
 
+// keyOf returns what a request is matched by.
+func keyOf(s *nal.Session, h *nal.Header) match.Key {
+	if h.Flags&nal.FlagLogical != 0 {
+		return match.Key{Bits: h.MatchBits, Source: uint64(h.Rank)}
+	}
+	return match.Key{Bits: h.MatchBits, Source: uint64(s.Peer)}
+}
+
 // accept matches a request and reserves its bytes, or says why not.
 func (d *device) accept(s *nal.Session, h *nal.Header, carried int) (*delivery, nal.Fail) {
 	d.e.catchUp()
@@ -131,10 +139,7 @@ func (d *device) accept(s *nal.Session, h *nal.Header, carried int) (*delivery, 
 	if p.disabled {
 		return nil, n.refuse(s, h, nal.DropPortalDisabled, nal.PortalDisabled)
 	}
-	key := match.Key{Bits: h.MatchBits, Source: uint64(s.Peer)}
-	if n.logical() {
-		key.Source = uint64(h.Rank)
-	}
+	key := keyOf(s, h)
 	fits := func(en *entry) bool { return en.fits(h) }
 	en := p.lists[PriorityList].Find(key, fits)
 	if en == nil {
@@ -246,15 +251,19 @@ func (en *entry) report(dl *delivery, kind EventKind, disable, count uint32) {
 	}
 	if p, h := en.portal, dl.h; en.options&disable == 0 {
 		if ev := p.eq.begin(); ev != nil {
-			ev.Start, ev.UserPtr, ev.HdrData, ev.MatchBits = dl.region.Start(), en.userPtr, h.HdrData, h.MatchBits
-			ev.RLength, ev.MLength, ev.RemoteOffset = h.Length, dl.region.Len(), h.Offset
-			ev.Initiator, ev.UID, ev.Portal = dl.initiator, dl.uid, p.index
+			ev.echo(h)
+			ev.Start, ev.UserPtr, ev.MLength, ev.Initiator, ev.UID = dl.region.Start(), en.userPtr, dl.region.Len(), dl.initiator, dl.uid
 			ev.Kind, ev.List, ev.Fail = kind, dl.entry.list, dl.fail
-			ev.Operation, ev.Datatype = atomics.Op(h.Op), atomics.Datatype(h.Datatype)
 			p.eq.commit()
 		}
 	}
 	if en.ct != nil && en.options&count != 0 {
 		en.ct.record(en.options, dl.region.Len(), dl.fail)
 	}
+}
+
+// echo fills in the fields of a target's event that repeat the request.
+func (ev *Event) echo(h *nal.Header) {
+	ev.HdrData, ev.MatchBits, ev.RLength, ev.RemoteOffset = h.HdrData, h.MatchBits, h.Length, h.Offset
+	ev.Portal, ev.Operation, ev.Datatype = uint32(h.Portal), atomics.Op(h.Op), atomics.Datatype(h.Datatype)
 }

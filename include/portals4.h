@@ -518,7 +518,8 @@ int PtlEQAlloc(ptl_handle_ni_t ni_handle, ptl_size_t count, ptl_handle_eq_t *eq_
 int PtlEQFree(ptl_handle_eq_t eq_handle);
 
 /* Takes the oldest event, or returns PTL_EQ_EMPTY. Like the two calls below, it
- * returns PTL_EQ_DROPPED with a valid event if older ones were overwritten. */
+ * returns PTL_EQ_DROPPED with a valid event if older ones were overwritten, and may
+ * write to *event even if another thread takes that event first. */
 int PtlEQGet(ptl_handle_eq_t eq_handle, ptl_event_t *event);
 
 /* Waits for an event and takes it. May return PTL_ABORTED or PTL_INTERRUPTED. */

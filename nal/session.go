@@ -91,6 +91,9 @@ func (s *Session) Receive(h *Header, payload []byte) error {
 		return nil
 	}
 	switch {
+	case h.Kind == KindPut && h.Flags&(FlagRespond|FlagLong) == 0 && h.Length == uint64(len(payload)):
+		s.host.Sink.Deliver(s, h, payload) // the commonest frame needs no more checks
+		return nil
 	case h.Kind.IsRequest():
 		return s.receiveRequest(h, payload)
 	case h.Kind == KindResponse:

@@ -147,15 +147,25 @@ int PtlXEQArm(ptl_handle_eq_t eq, int *fd) { return ENGINE(eqArm, eq, fd); }
 
 INLINE int poll_queues(const ptl_handle_eq_t *eqs, unsigned size, ptl_time_t timeout, ptl_event_t *event, unsigned *which)
 {
-    return take_event(eqs, size, event, which) ? PTL_OK : ENGINE(eqPoll, (ptl_handle_eq_t *)eqs, size, timeout, event, which);
+    return ENGINE(eqPoll, (ptl_handle_eq_t *)eqs, size, timeout, event, which);
 }
 
-int PtlEQGet(ptl_handle_eq_t eq, ptl_event_t *event) { return poll_queues(&eq, 1, 0, event, &(unsigned){0}); }
-int PtlEQWait(ptl_handle_eq_t eq, ptl_event_t *event) { return poll_queues(&eq, 1, PTL_TIME_FOREVER, event, &(unsigned){0}); }
+CROSSING int cross_for_event(ptl_handle_eq_t eq, ptl_time_t timeout, ptl_event_t *event)
+{
+    return poll_queues(&eq, 1, timeout, event, &(unsigned){0});
+}
+
+INLINE int poll_queue(ptl_handle_eq_t eq, ptl_time_t timeout, ptl_event_t *event)
+{
+    return take_event(&eq, 1, event, &(unsigned){0}) ? PTL_OK : cross_for_event(eq, timeout, event);
+}
+
+int PtlEQGet(ptl_handle_eq_t eq, ptl_event_t *event) { return poll_queue(eq, 0, event); }
+int PtlEQWait(ptl_handle_eq_t eq, ptl_event_t *event) { return poll_queue(eq, PTL_TIME_FOREVER, event); }
 
 int PtlEQPoll(const ptl_handle_eq_t *eqs, unsigned size, ptl_time_t timeout, ptl_event_t *event, unsigned *which)
 {
-    return poll_queues(eqs, size, timeout, event, which);
+    return take_event(eqs, size, event, which) ? PTL_OK : poll_queues(eqs, size, timeout, event, which);
 }
 
 int PtlXEQTake(ptl_handle_eq_t eq, ptl_event_t *events, ptl_size_t least, ptl_size_t most, ptl_time_t timeout,

@@ -18,10 +18,10 @@ void ptl_prepare_sharing(void) { may_go_alone = membarrier(MEMBARRIER_CMD_REGIST
 
 void ptl_share_front(void)
 {
-    if (ptl_front.shared || pthread_equal(pthread_self(), ptl_sharing.first))
+    if (ptl_front.shared || this_thread() == ptl_sharing.first)
         return;
     if (!ptl_sharing.first && may_go_alone) {
-        RELEASE(ptl_sharing.first, pthread_self());
+        RELEASE(ptl_sharing.first, this_thread());
         return;
     }
     __atomic_store_n(&ptl_front.shared, 1, __ATOMIC_SEQ_CST);
@@ -34,6 +34,6 @@ void ptl_share_front(void)
 
 void ptl_open_front(void)
 {
-    if (!pthread_equal(pthread_self(), ACQUIRE(ptl_sharing.first)))
+    if (this_thread() != ACQUIRE(ptl_sharing.first))
         RELEASE(ptl_sharing.open, 1);
 }

@@ -11,16 +11,25 @@
 #define RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 
 extern __attribute__((visibility("hidden"))) struct ptl_sharing {
-    pthread_t first;
+    uintptr_t first;
     int first_producing, first_taking; /* written only by the first thread */
     int open;                          /* every thread may take shortcuts, with locked instructions */
     int producing;                     /* the lock for that */
 } ptl_sharing;
 
+INLINE uintptr_t this_thread(void)
+{
+#if __GNUC__ >= 11 || __clang_major__ >= 14
+    return (uintptr_t)__builtin_thread_pointer();
+#else
+    return (uintptr_t)pthread_self();
+#endif
+}
+
 /* Raises flag if this thread has the front to itself, and reports whether it has. */
 INLINE int begin_alone(int *flag)
 {
-    if (!pthread_equal(pthread_self(), ACQUIRE(ptl_sharing.first)) || *flag)
+    if (this_thread() != ACQUIRE(ptl_sharing.first) || *flag)
         return 0;
     RELEASE(*flag, 1);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

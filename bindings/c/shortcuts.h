@@ -26,59 +26,61 @@ INLINE int op_permitted(const ptlx_op_t *op)
 {
     const struct ptl_op_permit *p = &ptl_front.ops;
     const ptlx_op_t *like = &p->like;
-    return ACQUIRE(p->valid) && op->put_md == like->put_md && op->kind == like->kind && op->get_md == like->get_md &&
+    return op->put_md == like->put_md && op->kind == like->kind && op->get_md == like->get_md &&
            op->ack_req == like->ack_req && op->pt_index == like->pt_index && op->operation == like->operation &&
            op->length >= p->min_length && op->datatype == like->datatype && op->length <= p->max_length &&
-           op->length <= p->extent && (op->put_offset | op->get_offset) <= p->extent - op->length &&
-           op->target.rank <= p->last_rank;
+           (op->put_offset | op->get_offset) <= p->extent - op->length && op->target.rank <= p->last_rank;
 }
 
-/* Starts the operation that an expression describes, which is built once, in place. */
-#define SUBMIT(expression)                                                    \
-    __extension__({                                                           \
-        enum role role_ = ACQUIRE(ptl_front.bundles) ? begin_producing() : NO_ROLE; \
-        struct ptl_command own_, *queued_ = role_ ? next_command() : NULL;    \
-        ptlx_op_t *op_ = &(queued_ ? queued_ : &own_)->body.op;               \
-        *op_ = expression;                                                    \
-        submit(op_, queued_, role_);                                          \
+/* Starts the operation that an expression describes. Naming it each time lets the
+ * compiler build it only where it is needed, from registers. */
+#define SUBMIT(what)                                                                                 \
+    __extension__({                                                                                  \
+        enum role role = ACQUIRE(ptl_front.bundles) ? begin_producing() : NO_ROLE;                   \
+        struct ptl_command *queued = role && ACQUIRE(ptl_front.ops.valid) ? next_command() : NULL;   \
+        int code;                                                                                    \
+        if (queued && op_permitted(&(what))) {                                                       \
+            queued->body.op = (what);                                                                \
+            queued->is_append = 0;                                                                   \
+            code = publish(&ptl_front.ops.valid) ? PTL_OK : drain_commands();                        \
+        } else {                                                                                     \
+            code = cross_with_op(&(what), role);                                                     \
+        }                                                                                            \
+        end_producing(role, code);                                                                   \
     })
 
-INLINE int submit(ptlx_op_t *op, struct ptl_command *queued, enum role role)
-{
-    if (!queued || !op_permitted(op))
-        return end_producing(role, ENGINE(submit, op, role));
-    queued->is_append = 0;
-    return end_producing(role, publish(&ptl_front.ops.valid) ? PTL_OK : ENGINE(drainCommands));
-}
+/* The crossings stay out of line, so that the shortcuts save no registers for them. */
+#define CROSSING static __attribute__((noinline))
 
-INLINE int append_permitted(const ptlx_append_t *a, enum ptl_style style)
+CROSSING int drain_commands(void) { return ENGINE(drainCommands); }
+CROSSING int cross_with_op(const ptlx_op_t *op, enum role role) { return ENGINE(submit, (ptlx_op_t *)op, role); }
+
+CROSSING int cross_with_append(ptlx_append_t *a, enum ptl_style style, enum role role, ptl_handle_any_t *handle)
 {
-    const struct ptl_append_permit *p = &ptl_front.appends;
-    return ACQUIRE(p->valid) && a->ni == p->ni && a->ptl_list == p->list && a->pt_index == p->pt_index &&
-           a->me.options == p->options && a->me.ct_handle == p->ct && style == p->style;
+    int code = ENGINE(entryAppend, a, style, role);
+    if (code == PTL_OK)
+        *handle = a->handle;
+    return code;
 }
 
 INLINE int append(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_list_t list, void *user_ptr,
                   enum ptl_style style, ptl_handle_any_t *handle)
 {
+    const struct ptl_append_permit *p = &ptl_front.appends;
     enum role role = begin_producing();
-    struct ptl_command own, *queued = role ? next_command() : NULL;
-    ptlx_append_t *a = &(queued ? queued : &own)->body.append;
+    struct ptl_command *queued = role && ACQUIRE(p->valid) ? next_command() : NULL;
+    if (!queued || ni != p->ni || list != p->list || pt != p->pt_index || me->options != p->options ||
+        me->ct_handle != p->ct || style != p->style)
+        return end_producing(role, cross_with_append(&(ptlx_append_t){*me, user_ptr, ni, pt, 0, list}, style, role, handle));
+    ptlx_append_t *a = &queued->body.append;
     a->me = *me;
     a->user_ptr = user_ptr;
     a->ni = ni;
     a->pt_index = pt;
     a->ptl_list = list;
-    ptl_handle_any_t result;
-    int code;
-    if (queued && append_permitted(a, style)) {
-        queued->is_append = 1;
-        result = queued->spare;
-        code = publish(&ptl_front.appends.valid) && !ACQUIRE(ptl_front.watched) ? PTL_OK : ENGINE(drainCommands);
-    } else {
-        code = ENGINE(entryAppend, a, style, role);
-        result = a->handle;
-    }
+    queued->is_append = 1;
+    ptl_handle_any_t result = queued->spare;
+    int code = publish(&p->valid) && !ACQUIRE(ptl_front.watched) ? PTL_OK : drain_commands();
     if (code == PTL_OK)
         *handle = result;
     return end_producing(role, code);
@@ -98,12 +100,9 @@ INLINE int take_oldest(ptl_handle_eq_t eq, uint64_t head, ptl_event_t *event)
     const ptl_event_t *oldest = &ACQUIRE(view->events)[head & ACQUIRE(view->mask)];
     if (ACQUIRE(view->handle) != eq)
         return 0;
-    ptl_event_t copy = *oldest;
+    *event = *oldest;
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    if (ACQUIRE(view->tail) - head > ACQUIRE(view->limit) || !advance(&view->head, head))
-        return 0;
-    *event = copy;
-    return 1;
+    return ACQUIRE(view->tail) - head <= ACQUIRE(view->limit) && advance(&view->head, head);
 }
 
 /* Takes an event from the first of the queues that has one, and reports whether it did. */

@@ -50,7 +50,9 @@ type slot[T any] struct {
 }
 
 // NewTable returns an empty table.
-func NewTable[T any](k Kind) Table[T] { return Table[T]{kind: k, slots: make([]slot[T], 16)} }
+func NewTable[T any](k Kind) Table[T] {
+	return Table[T]{kind: k, slots: make([]slot[T], 16), quarantine: make(map[Handle]struct{})}
+}
 
 func (t *Table[T]) slot(h Handle) *slot[T] { return &t.slots[int(h)&(len(t.slots)-1)] }
 
@@ -99,9 +101,6 @@ func (t *Table[T]) Remove(h Handle) {
 	t.slot(h).value = nil
 	t.live--
 	if (uint32(h)-t.next)&serialMask < quarantineSpan { // it has lived while the counter went nearly round
-		if t.quarantine == nil {
-			t.quarantine = make(map[Handle]struct{})
-		}
 		t.quarantine[h] = struct{}{}
 	}
 }

@@ -11,6 +11,15 @@ type Posted[T any] struct {
 	spare       mem.Pool[table[T]]
 }
 
+// Oldest returns the oldest item if that takes k and no table is in use, or else nil.
+// Where it finds anything, it is a quicker Find.
+func (p *Posted[T]) Oldest(k Key) *T {
+	if n := p.plain.head; n != nil && p.first == nil && n.item.Takes(k) {
+		return n.item.Value
+	}
+	return nil
+}
+
 // Find returns the oldest item that takes k and is accepted, or nil.
 func (p *Posted[T]) Find(k Key, accept func(*T) bool) *T {
 	var best *Item[T]
@@ -73,12 +82,15 @@ func (p *Posted[T]) tableFor(it *Item[T]) *table[T] {
 
 // Remove takes it off the list.
 func (p *Posted[T]) Remove(it *Item[T]) {
-	p.count--
-	t := it.home.table
-	if t == nil {
+	if p.count--; it.home.table == nil {
 		p.plain.remove(&it.home)
-		return
+	} else {
+		p.removeIndexed(it)
 	}
+}
+
+func (p *Posted[T]) removeIndexed(it *Item[T]) {
+	t := it.home.table
 	if t.remove(&it.home); t.used > 0 {
 		return
 	}

@@ -49,23 +49,19 @@ func Guard(f func()) (ok bool) {
 	return true
 }
 
-// guardedMove is Guard for move, without the indirect call.
-func guardedMove(dst, src []byte) (ok bool) {
+// move copies n bytes, and reports false on a fault. A word is one load and one
+// store, so that it cannot tear against the host's own accesses. It is Guard
+// written out, since every message passes through it.
+//
+//go:nocheckptr
+func move(dst, src *byte, n uint64) (ok bool) {
 	debug.SetPanicOnFault(true)
 	defer func() {
 		if !ok {
 			contain(recover())
 		}
 	}()
-	move(dst, src)
-	return true
-}
-
-// move copies src to the start of dst. A word is one load and one store, so that
-// it cannot tear against the host's own accesses.
-func move(dst, src []byte) {
-	d, s := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src))
-	switch len(src) {
+	switch d, s := unsafe.Pointer(dst), unsafe.Pointer(src); n {
 	case 8:
 		*(*uint64)(d) = *(*uint64)(s)
 	case 4:
@@ -73,44 +69,42 @@ func move(dst, src []byte) {
 	case 2:
 		*(*uint16)(d) = *(*uint16)(s)
 	default:
-		copy(dst, src)
+		copy(unsafe.Slice(dst, n), unsafe.Slice(src, n))
 	}
+	return true
 }
 
 // Load copies all of r to the start of dst, which is long enough. It reports
 // false if r is inaccessible; part of it may then have been copied.
 func (r Region) Load(dst []byte) bool {
-	if r.vec != nil {
-		return r.loadPieces(dst)
+	if r.vec == nil {
+		return move(unsafe.SliceData(dst[:r.size]), Pointer[byte](r.base), r.size)
 	}
-	return guardedMove(dst[:r.size], Segment{r.base, r.size}.Bytes())
-}
-
-func (r Region) loadPieces(dst []byte) bool {
-	return Guard(func() {
-		for s := range r.Segments() {
-			move(dst[:s.Len], s.Bytes())
-			dst = dst[s.Len:]
-		}
-	})
+	return r.eachPiece(dst, Region.Load)
 }
 
 // Store fills r from the start of src, which is long enough. It reports false if
 // r is not writable; part of it may then have been written.
 func (r Region) Store(src []byte) bool {
-	if r.vec != nil {
-		return r.storePieces(src)
+	if r.vec == nil {
+		return r.StoreContiguous(src)
 	}
-	return guardedMove(Segment{r.base, r.size}.Bytes(), src[:r.size])
+	return r.eachPiece(src, Region.Store)
 }
 
-func (r Region) storePieces(src []byte) bool {
-	return Guard(func() {
-		for s := range r.Segments() {
-			move(s.Bytes(), src[:s.Len])
-			src = src[s.Len:]
+// StoreContiguous is Store for a contiguous r, and small enough to be inlined.
+func (r Region) StoreContiguous(src []byte) bool {
+	return move(*(**byte)(unsafe.Pointer(&r.base)), unsafe.SliceData(src[:r.size]), r.size)
+}
+
+func (r Region) eachPiece(b []byte, transfer func(Region, []byte) bool) bool {
+	for s := range r.Segments() {
+		if !transfer(At(s.Base, s.Len), b) {
+			return false
 		}
-	})
+		b = b[s.Len:]
+	}
+	return true
 }
 
 // CopyFrom fills r from src, which is as long, and reports false on a fault in either.

@@ -63,6 +63,12 @@ func (r Region) Slice(offset, n uint64) Region {
 	return Region{base: r.base + uintptr(offset), size: n, vec: r.vec}
 }
 
+// Holds reports whether r has n bytes from offset on.
+func (r Region) Holds(offset, n uint64) bool { return offset <= r.size && n <= r.size-offset }
+
+// Base is Start for a contiguous r.
+func (r Region) Base() uintptr { return r.base }
+
 // Contiguous reports whether r is certain to be one segment.
 func (r Region) Contiguous() bool { return r.vec == nil }
 

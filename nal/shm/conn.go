@@ -21,6 +21,7 @@ type conn struct {
 	written    uint32 // frames
 	peerRead   uint32 // the latest look at peer.read
 	read       uint32 // frames
+	batchEnd   uint32 // where the current poll stops reading
 	reported   uint32 // the value of mine.read
 	unreported uint32 // pool bytes read since then
 	nudged     uint32 // written, as of the last nudge
@@ -34,7 +35,6 @@ type conn struct {
 	gone    bool // the peer will never touch our memory again
 
 	header   nal.Header // of the frame being received
-	staged   [inlineSize]byte
 	lease    lease
 	peerPool []byte
 

@@ -10,14 +10,13 @@ import (
 )
 
 const (
-	// receiveBatch is the most frames that one poll takes from one peer, and
-	// receiveBytes the payload after which it stops early.
+	// receiveBatch is the most frames that one poll takes from one peer.
 	receiveBatch = 64
-	receiveBytes = 128 << 10
 
 	// The reader reports its position after this many frames or bytes, and when idle.
+	// The bytes also end a batch.
 	reportFrames = ringSlots / 4
-	reportBytes  = blockSize / 2
+	reportBytes  = blockSize
 )
 
 // Write implements nal.Channel.
@@ -40,14 +39,8 @@ func (c *conn) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 			return nal.Faulted
 		}
 		binary.LittleEndian.PutUint32(s.inline[:], offset)
-	} else if size > 0 {
-		// The peer polls this line, so it is written in one go, after the user's memory has been read.
-		if !payload.Load(c.staged[:]) {
-			return nal.Faulted
-		}
-		le := binary.LittleEndian
-		le.PutUint64(s.inline[0:], le.Uint64(c.staged[0:]))
-		le.PutUint64(s.inline[8:], le.Uint64(c.staged[8:]))
+	} else if size > 0 && !payload.Load(s.inline[:]) {
+		return nal.Faulted
 	}
 	h.Encode(&s.header)
 	mem.Publish32(&s.stamp, lap(c.written)|size)
@@ -79,36 +72,40 @@ func (c *conn) next() (uint32, bool) {
 
 // receive hands a batch of the peer's frames to the session.
 func (c *conn) receive() error {
-	var bytes uint32
-	for range receiveBatch {
+	for c.batchEnd = c.read + receiveBatch; c.read != c.batchEnd; {
 		stamp, arrived := c.next()
-		if !arrived || bytes >= receiveBytes {
+		if !arrived {
 			break
 		}
 		s, size := &c.peer.ring[c.read%ringSlots], stamp&0xffff
 		c.header.Decode(&s.header)
-		payload := s.inline[:min(size, inlineSize)]
-		if size > inlineSize {
-			offset := uint64(binary.LittleEndian.Uint32(s.inline[:]))
-			if c.peerPool == nil {
-				_ = c.listen() // the greeting was sent before this frame; the check below covers the rest
-			}
-			if offset+uint64(size) > uint64(len(c.peerPool)) {
-				return fmt.Errorf("%w: a payload lies outside its pool", nal.ErrProtocol)
-			}
-			payload = c.peerPool[offset:][:size]
-			bytes += size
-			c.unreported += size
+		var err error
+		if size <= inlineSize {
+			err = c.session.Receive(&c.header, s.inline[:size])
+		} else {
+			err = c.receivePooled(binary.LittleEndian.Uint32(s.inline[:]), size)
 		}
-		if err := c.session.Receive(&c.header, payload); err != nil {
+		if c.read++; err != nil {
 			return err
 		}
-		c.read++
-		if c.read-c.reported >= reportFrames || c.unreported >= reportBytes {
-			c.report()
-		}
+	}
+	if c.read-c.reported >= reportFrames || c.unreported >= reportBytes {
+		c.report()
 	}
 	return nil
+}
+
+func (c *conn) receivePooled(offset, size uint32) error {
+	if c.peerPool == nil {
+		_ = c.listen() // the greeting was sent before this frame; the check below covers the rest
+	}
+	if uint64(offset)+uint64(size) > uint64(len(c.peerPool)) {
+		return fmt.Errorf("%w: a payload lies outside its pool", nal.ErrProtocol)
+	}
+	if c.unreported += size; c.unreported >= reportBytes {
+		c.batchEnd = c.read + 1
+	}
+	return c.session.Receive(&c.header, c.peerPool[offset:][:size])
 }
 
 // report gives the frames read so far back to the peer.

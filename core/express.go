@@ -1,0 +1,58 @@
+package core
+
+import (
+	"portals/nal"
+	"portals/nal/mem"
+)
+
+// The express lane is for a short put that leaves nothing to decide: the oldest entry
+// on the priority list takes it whole, and nothing but its own event and count
+// follows. Anything else, a fault included, goes the general way before any state
+// has changed. The lane takes less than half the instructions.
+
+// qualifies reports whether puts to en, which is about to be linked, can go express.
+func (en *entry) qualifies() bool {
+	const examined = MEOpPut | IOVec | MEManageLocal | MEAckDisable
+	silent := en.options&MEUseOnce == 0 || en.options&(MEUnlinkDisable|MESuccessDisable) != 0 || en.portal.eq == nil
+	return en.options&examined == MEOpPut && silent
+}
+
+// Deliver implements nal.Sink.
+func (d *device) Deliver(s *nal.Session, h *nal.Header, payload []byte) {
+	d.e.catchUp()
+	var en *entry
+	key := keyOf(s, h)
+	if n := d.nis[h.Flags&nal.FlagsNI]; n != nil && h.Kind == nal.KindPut && h.Portal < portalCount {
+		if p := n.portals[h.Portal]; p != nil && !p.disabled && (!p.flowControl || !p.eq.full()) {
+			en = p.lists[PriorityList].Oldest(key)
+		}
+	}
+	if en == nil || !en.express || en.uid != UIDAny && en.uid != s.UID || !en.region.Holds(h.Offset, h.Length) ||
+		!en.region.Slice(h.Offset, h.Length).StoreContiguous(payload) {
+		d.deliver(s, h, payload)
+		return
+	}
+	if h.WantsResponse() {
+		s.Respond(h, nal.Result{Length: h.Length, Offset: h.Offset}, mem.Region{})
+	}
+	d.host.Stats[nal.MessagesReceived]++
+	d.host.Stats[nal.BytesReceived] += h.Length
+	p := en.portal
+	if en.options&(MECommDisable|MESuccessDisable) == 0 {
+		if ev := p.eq.begin(); ev != nil {
+			ev.echo(h)
+			ev.Start, ev.UserPtr, ev.MLength = en.region.Base()+uintptr(h.Offset), en.userPtr, h.Length
+			ev.Initiator, ev.UID, ev.Kind, ev.List, ev.Fail = Process(key.Source), s.UID, EventPut, PriorityList, nal.OK
+			p.eq.commit()
+		}
+	}
+	if en.options&MECTComm != 0 && en.ct != nil {
+		en.ct.record(en.options, h.Length, nal.OK)
+	}
+	if en.options&MEUseOnce != 0 {
+		p.entries--
+		p.lists[PriorityList].Remove(&en.item)
+		p.gauge(PriorityList)
+		d.e.freeEntry(en)
+	}
+}
