@@ -48,6 +48,8 @@ type Engine struct {
 
 // New returns an engine that awaits Init. environ lists the environment as it is
 // when an interface is opened. front is zeroed memory that a C front can see, or nil.
+// A thread that waits keeps its Go processor, so GOMAXPROCS should be three more than
+// the number of threads that call.
 func New(environ func() []string, front *Front) *Engine {
 	if front == nil {
 		front = new(Front)

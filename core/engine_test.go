@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +15,11 @@ import (
 	"portals/nal/mem"
 	"portals/nal/sys"
 )
+
+// processors gives each thread that waits its own, as package capi does.
+const processors = 16
+
+func init() { runtime.GOMAXPROCS(processors) }
 
 // node is an engine with one NI, on which portal 0 and a descriptor of the whole
 // address space share a queue.
@@ -109,6 +115,9 @@ func TestNoAllocationPerMessage(t *testing.T) {
 		for _, size := range []int{8, 4 << 10, 256 << 10} {
 			source, sink := onHeap(t, size), onHeap(t, size)
 			exchange := func() {
+				if runtime.GOMAXPROCS(0) == 1 { // AllocsPerRun's doing, undone in its warm-up run
+					runtime.GOMAXPROCS(processors)
+				}
 				for _, kind := range []nal.Kind{nal.KindPut, nal.KindGet} {
 					b.expose(sink, PriorityList, 1, MEUseOnce)
 					check(t, a.move(kind, a.md, a.eq, source, b.id, 1))

@@ -14,12 +14,16 @@ const (
 	// what it costs to wake an idle core.
 	spinTime = 200 * time.Microsecond
 
-	// Every yieldInterval in vain it offers its core. If that takes crowdedYield,
-	// others want the core, and it offers it after every empty round. If it takes
-	// hoggedYield, they do not give it back, and for hoggedTime it sleeps instead,
-	// since a thread that is woken goes ahead of them.
+	// Each round that finds work earns a little longer, up to maxPatience. In a VM a
+	// core that has gone idle can take milliseconds to come back, and two busy
+	// processes that slept through one hiccup would then keep each other late for good.
+	patienceEarned = 20 * time.Microsecond
+	maxPatience    = 10 * time.Millisecond
+
+	// Every yieldInterval in vain it offers its core. If others take it, it offers it
+	// after every empty round. If they keep it for hoggedYield, it sleeps instead for the
+	// next hoggedTime, since a thread that is woken goes ahead of them.
 	yieldInterval = 12 * time.Microsecond
-	crowdedYield  = 3 * time.Microsecond
 	hoggedYield   = 700 * time.Microsecond
 	hoggedTime    = 20 * time.Millisecond
 )
@@ -31,6 +35,7 @@ type waiting struct {
 	leader      *waiter
 	crowded     bool
 	hoggedUntil sys.Time
+	lastSlept   uint64 // workedRounds when a waiter last ran out of patience
 	waiterPool  mem.Pool[waiter]
 }
 
@@ -152,7 +157,11 @@ func (e *Engine) spin(w *waiter, deadline sys.Time) {
 			start = e.now
 		}
 		idleSince := max(start, e.idleSince)
-		if e.now >= deadline || e.now-idleSince >= spinTime {
+		if e.now >= deadline {
+			break
+		}
+		if e.now-idleSince >= spinTime+e.patience() {
+			e.lastSlept = e.workedRounds
 			break
 		}
 		if e.crowded || e.now-max(idleSince, yielded) >= yieldInterval {
@@ -167,14 +176,22 @@ func (e *Engine) spin(w *waiter, deadline sys.Time) {
 	}
 }
 
+func (e *Engine) patience() time.Duration {
+	if e.crowded {
+		return 0
+	}
+	return time.Duration(min(e.workedRounds-e.lastSlept, uint64(maxPatience/patienceEarned))) * patienceEarned
+}
+
 // yield offers the core to other threads, learns whether they want it, and returns the time.
 func (e *Engine) yield() sys.Time {
 	e.leave()
-	before := sys.Now()
+	switches, before := sys.Preemptions(), sys.Now()
 	sys.Yield()
 	now := sys.Now()
+	taken := sys.Preemptions() != switches // the clock alone would blame others for a hypervisor's pause
 	e.enter()
-	if e.crowded = now-before >= crowdedYield; now-before >= hoggedYield {
+	if e.crowded = taken; taken && now-before >= hoggedYield {
 		e.crowded, e.hoggedUntil = false, now+hoggedTime
 	}
 	return now

@@ -40,6 +40,13 @@ func WakeOne(word *atomic.Uint32) {
 // Yield offers the core to another thread.
 func Yield() { _, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
+// Preemptions returns how often this thread has lost its core while it could have run.
+func Preemptions() int64 {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_THREAD, &usage) // it cannot fail with these arguments
+	return usage.Nivcsw
+}
+
 // Pause blocks the thread for about d.
 func Pause(d time.Duration) {
 	ts := unix.NsecToTimespec(int64(d))
