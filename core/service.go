@@ -25,7 +25,7 @@ const (
 // While the application polls, the thread stands by: no doorbell is armed, and it
 // only looks in every standbyTick. When a tick passes with no poll, or a waiting
 // peer nudges it, it takes over and sleeps in the poller, until it finds that the
-// application is back. While a waiter sleeps in the poller, it is parked.
+// application is back (but see vigil). While a waiter sleeps in the poller, it is parked.
 type service struct {
 	e       *Engine
 	nudgers []nal.Nudger
@@ -34,6 +34,10 @@ type service struct {
 
 	stop, stopped atomic.Bool
 	summoned      atomic.Bool // the application has gone to sleep outside the library
+
+	// The thread's own.
+	ticked bool // a tick ended its standing by
+	vigil  vigil
 
 	// Guarded by the engine's lock.
 	parked, driving bool
@@ -142,7 +146,7 @@ func (s *service) standBy() (needed bool) {
 			needed = true
 		}
 	}
-	if s.fds[1].Revents != 0 {
+	if s.ticked = s.fds[1].Revents != 0; s.ticked {
 		s.e.overdue.Store(true)
 		needed = needed || atomic.LoadUint64(&s.e.visits) == before
 	}
@@ -157,18 +161,21 @@ func (s *service) postpone(now sys.Time) {
 	}
 }
 
-// drive runs the transports until the application is back.
+// drive runs the transports until the application is back, and any vigil is over.
 func (s *service) drive() {
 	e := s.e
 	s.seen, s.driving = e.visits, true
-	for worked := e.chores(true); !s.stop.Load() && e.leader == nil; {
+	for worked, late := e.chores(true), s.ticked; !s.stop.Load() && !e.sleeping; late = false {
 		e.poller.Unattended = true
 		worked = e.round() || worked
-		if e.poller.Unattended = false; e.visits != s.seen {
+		if e.poller.Unattended = false; late && worked {
+			s.vigil.stranded(e.now)
+		}
+		if !s.vigil.stays(e.visits != s.seen || e.leader != nil, e.now) {
 			break
 		}
-		if !worked {
-			e.sleep(sys.Never)
+		if s.seen = e.visits; !worked {
+			e.sleep(s.vigil.deadline())
 		}
 		worked = false
 		e.wakeOthers()
