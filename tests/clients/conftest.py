@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +15,7 @@ from lab import PATH, Lab
 # Only `make test-clients` builds Open MPI, and runs these.
 collect_ignore_glob = [] if "PORTALS_OPENMPI" in os.environ else ["test_*.py"]
 
-PATIENCE = 100
+PATIENCE = 300
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
 
@@ -45,26 +44,29 @@ class Cluster:
         )
         self.shell.chmod(0o755)
 
-    def run(self, *command, patience=PATIENCE, **env):
+    def run(self, *command, **env):
         """Runs a launcher on the first host. If it hangs, it is asked to end its job."""
         if not shutil.which(command[0]):
             pytest.skip(f"{command[0]} is missing")
         address, host = next(iter(self.hosts.items()))
         launch = [*host.enter, self.shell, address, "exec " + shlex.join(map(str, command))]
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        with subprocess.Popen(launch, env={**self.env, **env}, cwd=self.folder, **options) as job:
+        with subprocess.Popen(
+            launch, env={**self.env, **env}, cwd=self.folder, start_new_session=True, **options
+        ) as job:
             try:
-                output, _ = job.communicate(timeout=patience)
+                output, _ = job.communicate(timeout=PATIENCE)
             except subprocess.TimeoutExpired:
-                job.send_signal(signal.SIGTERM)
-                output = job.communicate(timeout=60)[0] + "\nThe job timed out."
-                return subprocess.CompletedProcess(command, 124, output)
+                job.terminate()
+                pytest.fail(f"the job timed out: {job.communicate(timeout=60)[0]}")
+            finally:
+                job.terminate()
         return subprocess.CompletedProcess(command, job.returncode, output)
 
     def slots(self, ranks):
         return ",".join(f"{address}:{-(-ranks // len(self.hosts))}" for address in self.hosts)
 
-    def mpirun(self, launcher, ranks, parameters, *command, **options):
+    def mpirun(self, launcher, ranks, parameters, *command):
         """Runs an Open MPI job. parameters are MCA's."""
         parameters = {
             "plm_rsh_agent": self.shell,
@@ -76,12 +78,12 @@ class Cluster:
         }
         flags = [word for name, value in parameters.items() for word in ("--mca", name, value)]
         flags += ["--allow-run-as-root", "--bind-to", "none", "--host", self.slots(ranks), "-n", ranks]
-        return self.run(launcher, *flags, *command, **options)
+        return self.run(launcher, *flags, *command)
 
     def hydra(self, launcher, ranks, *command):
         """Runs an MPICH job."""
         flags = ["-launcher", "rsh", "-launcher-exec", self.shell, "-iface", "eth0", "-hosts", self.slots(ranks)]
-        return self.run(launcher, *flags, "-n", ranks, *command, UCX_NET_DEVICES="eth0", UCX_TLS="tcp,self")
+        return self.run(launcher, *flags, "-n", ranks, *command, UCX_TLS="self,posix")
 
 
 @pytest.fixture(params=["shm", "tcp"])

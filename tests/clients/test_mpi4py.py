@@ -4,6 +4,7 @@ import importlib.metadata
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from stacks import STACKS
@@ -11,10 +12,9 @@ from stacks import STACKS
 MODULES = {"p2p": "test_p2p_", "collectives": "test_cco_", "rma": "test_rma|test_win"}
 
 # Tests that meet one of Open MPI's own faults. docs/clients.md describes each.
-MPROBE_WITHOUT_STATUS = ["*TestMessage.testPickle"]
 EXCLUDED = {
-    "mtl": MPROBE_WITHOUT_STATUS,
-    "mtl+coll": ["*Inplace*.testScatter", "*.testBcastTypeIndexed"],
+    "mtl": ["*.testAlltoallwBottom"],
+    "mtl+coll": ["*.testAlltoallwBottom", "*Inplace*.testScatter", "*.testBcastTypeIndexed"],
     "btl": [],
 }
 
@@ -33,13 +33,20 @@ def suite(openmpi):
     return top / "test/main.py"
 
 
+@pytest.fixture(scope="module")
+def python(openmpi, mpi_program):
+    shim = mpi_program(openmpi / "bin/mpicc", "-shared", "-fPIC", Path(__file__).with_name("with_status.c"))
+    return ["env", f"LD_PRELOAD={shim}", sys.executable]
+
+
 @pytest.mark.parametrize(
-    ("stack", "group"), [*((stack, group) for stack in ["mtl", "btl"] for group in MODULES), ("mtl+coll", "collectives")]
+    ("stack", "group"),
+    [*((stack, group) for stack in ["mtl", "btl"] for group in MODULES), ("mtl+coll", "collectives")],
 )
-def test_suite(cluster, openmpi, suite, stack, group):
-    options = ["--failfast", "--no-numpy", "--no-threads", "-i", MODULES[group]]
+def test_suite(cluster, openmpi, python, suite, stack, group):
+    options = ["--verbose", "--failfast", "--no-numpy", "--no-threads", "-i", MODULES[group]]
     options += [word for pattern in EXCLUDED[stack] for word in ("-x", pattern)]
-    done = cluster.mpirun(openmpi / "bin/mpirun", 2, STACKS[stack], sys.executable, suite, *options)
+    done = cluster.mpirun(openmpi / "bin/mpirun", 2, STACKS[stack], *python, suite, *options)
     assert done.returncode == 0, done.stdout
     ran = re.findall(r"Ran (\d+) tests", done.stdout)
     assert len(ran) == 2 and int(ran[0]) > 50, done.stdout

@@ -34,7 +34,9 @@ def assert_clean(done):
 def compile_host(source_dir, build_dir, tmp_path_factory):
     def compile_with(*flags):
         program = tmp_path_factory.mktemp("host") / "host"
-        build("cc", "-g", "-Wall", "-Wextra", "-Werror", f"-I{source_dir}/include", *flags, HERE / "host.c", "-o", program)
+        build(
+            "cc", "-g", "-Wall", "-Wextra", "-Werror", f"-I{source_dir}/include", *flags, HERE / "host.c", "-o", program
+        )
         return [program, build_dir / "lib/libportals.so.4"]
 
     return compile_with
@@ -85,7 +87,9 @@ def test_address_sanitizer_reports_only_the_hosts_mistakes(compile_host):
     # This sanitizer's runtime can fail to start where the kernel randomises many address bits.
     host = ["setarch", "--addr-no-randomize", *compile_host("-fsanitize=address,undefined")]
     assert_clean(run(*host, *WORK))
-    assert re.search(r"AddressSanitizer: heap-buffer-overflow.*in overrun", run(*host, *WORK[:3], "overrun").stderr, re.S)
+    assert re.search(
+        r"AddressSanitizer: heap-buffer-overflow.*in overrun", run(*host, *WORK[:3], "overrun").stderr, re.S
+    )
     assert re.search(r"AddressSanitizer: SEGV.*in crash", run(*host, *WORK[:3], "crash").stderr, re.S)
 
 
