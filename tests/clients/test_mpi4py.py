@@ -14,7 +14,7 @@ MODULES = {"p2p": "test_p2p_", "collectives": "test_cco_", "rma": "test_rma|test
 # Tests that meet one of Open MPI's own faults. docs/clients.md describes each.
 EXCLUDED = {
     "mtl": ["*.testAlltoallwBottom"],
-    "mtl+coll": ["*.testAlltoallwBottom", "*Inplace*.testScatter", "*.testBcastTypeIndexed"],
+    "mtl+coll": ["*.testAlltoallwBottom", "*_buf.*.testScatter", "*.testBcastTypeIndexed"],
     "btl": [],
 }
 
