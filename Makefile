@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 export PTL_IFACE_NAME := lo
 export PORTALS_BUILD_DIR := $(abspath $(BUILD))
 
-.PHONY: all demo test lint bench clean
+.PHONY: all demo test test-clients lint bench clean
 
 all:
 	cmake -B $(BUILD) -DPORTALS_TESTS=ON
@@ -24,6 +24,10 @@ test: all $(VENV)/ready
 	go test -race ./...
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(VENV)/bin/pytest tests
+
+test-clients: all $(VENV)/ready
+	openmpi=$$(JOBS=$(JOBS) tests/clients/build-openmpi $(BUILD)) && \
+		PORTALS_OPENMPI=$$openmpi $(VENV)/bin/pytest tests/clients
 
 lint: $(VENV)/ready
 	$(GOLANGCI_LINT) run ./...

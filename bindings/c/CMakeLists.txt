@@ -20,6 +20,7 @@ set_target_properties(portals PROPERTIES VERSION 4.3.0 SOVERSION 4)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Portals)
 install(TARGETS portals EXPORT Portals LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES portals.supp DESTINATION ${CMAKE_INSTALL_DATADIR}/portals)
 install(EXPORT Portals NAMESPACE Portals:: FILE PortalsConfig.cmake DESTINATION ${package_dir})
 
 include(CMakePackageConfigHelpers)
