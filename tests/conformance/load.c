@@ -177,7 +177,7 @@ CASE(everyone_sends_to_everyone, CROWD | BOTH_ADDRESSES)
     SAME(remote, pattern, ranks * SHARE);
 }
 
-CASE(a_crowd_passes_a_thousand_barriers, CROWD)
+CASE(a_crowd_passes_a_thousand_barriers, CROWD | LENGTHY)
 {
     enum { STEPS = 3, BARRIERS = 1000 };
     ptl_handle_ct_t cts[STEPS];
