@@ -104,10 +104,8 @@ func (h *Header) Encode(b *[HeaderSize]byte) {
 	le.PutUint64(b[8:], h.HdrData)
 	le.PutUint64(b[16:], h.Offset)
 	le.PutUint64(b[24:], h.Length)
-	le.PutUint32(b[32:], h.Rank)
-	le.PutUint16(b[36:], h.Cookie)
-	le.PutUint16(b[38:], h.Portal)
-	b[40], b[41], b[42], b[43] = byte(h.Kind), byte(h.Flags), h.Op, h.Datatype
+	le.PutUint64(b[32:], uint64(h.Rank)|uint64(h.Cookie)<<32|uint64(h.Portal)<<48)
+	le.PutUint32(b[40:], uint32(h.Kind)|uint32(h.Flags)<<8|uint32(h.Op)<<16|uint32(h.Datatype)<<24)
 }
 
 // Decode undoes Encode. Session.Receive checks the values.

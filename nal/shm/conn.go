@@ -30,6 +30,7 @@ type conn struct {
 	dirty   bool // in t.dirty: written since the last flush
 	active  bool // in t.active
 	blocked bool // a write found no room
+	busy    bool // the last poll found a frame
 	worked  bool // since the last review of t.active
 	broken  bool // the session has failed; only the socket is still watched
 	gone    bool // the peer will never touch our memory again
@@ -60,13 +61,19 @@ func (c *conn) attach(mapping []byte, n int, peer nal.Addr) {
 // poll does a bounded amount of work, and reports whether there was any.
 func (c *conn) poll() (worked bool) {
 	if _, worked = c.next(); worked {
-		if err := c.receive(); err != nil {
+		// A frame that ends a lull is usually alone, and a look at the next slot may miss the cache.
+		most := uint32(1)
+		if c.busy {
+			most = receiveBatch
+		}
+		if err := c.receive(most); err != nil {
 			c.fail(err)
 			return true
 		}
 	} else if c.read != c.reported {
 		c.report()
 	}
+	c.busy = worked
 	if c.blocked && (c.peer.read.Load() != c.peerRead || c.starved()) {
 		worked = c.resume() || worked
 	}
@@ -149,7 +156,7 @@ func (c *conn) bury() {
 			if _, arrived := c.next(); !arrived {
 				break
 			}
-			if err := c.receive(); err != nil {
+			if err := c.receive(receiveBatch); err != nil {
 				c.fail(err)
 			}
 		}

@@ -70,9 +70,9 @@ func (c *conn) next() (uint32, bool) {
 	return stamp, stamp&^0xffff == lap(c.read)
 }
 
-// receive hands a batch of the peer's frames to the session.
-func (c *conn) receive() error {
-	for c.batchEnd = c.read + receiveBatch; c.read != c.batchEnd; {
+// receive hands up to most of the peer's frames to the session.
+func (c *conn) receive(most uint32) error {
+	for c.batchEnd = c.read + most; c.read != c.batchEnd; {
 		stamp, arrived := c.next()
 		if !arrived {
 			break
