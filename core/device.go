@@ -63,6 +63,7 @@ func (e *Engine) openDevice(index int, pid uint32) (*device, error) {
 	if d.net, err = network.Open(&d.host, iface, pid); err != nil {
 		return nil, err
 	}
+	d.host.Met = func(name string) { e.engage(d.net.Named(name)) }
 	d.host.Log.Info("opened an interface", "iface", iface.Name, "address", d.host.Addr)
 	e.devices[index] = d
 	return d, nil

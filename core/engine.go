@@ -36,6 +36,8 @@ type Engine struct {
 	next     *operation // being prepared
 	liveOps  int
 
+	precedent precedent
+
 	progress
 
 	entryPool    mem.Pool[entry]

@@ -5,10 +5,41 @@ import (
 	"portals/nal/mem"
 )
 
-// The express lane is for a short put that leaves nothing to decide: the oldest entry
+// The express lane is for a short put that leaves nothing to decide. At the initiator,
+// it is like the one before and wants no ack. At the target, the oldest entry
 // on the priority list takes it whole, and nothing but its own event and count
 // follows. Anything else, a fault included, goes the general way before any state
 // has changed. The lane takes less than half the instructions.
+
+// precedent is the last put that was sent at once and wanted no ack, with what
+// checking it found. Engine.revoke forgets it.
+type precedent struct {
+	session *nal.Session // nil if there is none
+	op      operation
+	md      Handle
+	target  Process // as the user named it
+}
+
+func (p *precedent) set(o *Op, op *operation, s *nal.Session) {
+	if o.Kind == nal.KindPut && o.Ack == NoAck {
+		p.session, p.md, p.target = s, o.PutMD, o.Target
+		p.op.Rank, p.op.Flags, p.op.ni, p.op.putMD = op.Rank, op.Flags, op.ni, op.putMD
+	}
+}
+
+// repeat carries out o if it can go as the precedent did, and reports whether it has.
+func (e *Engine) repeat(o *Op) bool {
+	p := &e.precedent
+	op := &p.op
+	if p.session == nil || o.PutMD != p.md || o.Target != p.target || o.Kind != nal.KindPut || o.Ack != NoAck ||
+		o.Portal >= portalCount || o.Length > op.ni.limits.MsgSize || !op.putMD.region.Holds(o.PutOffset, o.Length) {
+		return false
+	}
+	op.aim(o)
+	op.HdrData, op.Portal, op.Source = o.HdrData, uint16(o.Portal), op.putMD.region.Slice(o.PutOffset, o.Length)
+	e.wrote = true
+	return op.inject(p.session)
+}
 
 // qualifies reports whether puts to en, which is about to be linked, can go express.
 func (en *entry) qualifies() bool {

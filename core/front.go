@@ -70,10 +70,7 @@ type deferred struct {
 	verdict  error // of a command queued as its permit was revoked
 
 	// What the checks behind the permits found.
-	put       operation    // for a permit for puts that want no response; otherwise its ni is nil
-	putTarget Process      // as the user named it
-	session   *nal.Session // for put
-	opsQueued bool         // operations may have been queued since the last bundle ended
+	opsQueued bool // operations may have been queued since the last bundle ended
 	portal    *portal
 	ct        *counter
 	silent    bool // the appends queue no LINK event
@@ -98,7 +95,7 @@ func (e *Engine) drain() {
 	if d.draining {
 		return
 	}
-	d.draining, d.session = true, nil
+	d.draining = true
 	for tail := f.Tail.Load(); ; {
 		if len(e.due) > 0 {
 			e.fire()
@@ -131,20 +128,12 @@ func (e *Engine) drainAppend(i uint32) {
 }
 
 func (e *Engine) drainOp(o *Op) {
-	d := &e.deferred
-	if op := &d.put; op.ni != nil && o.Target == d.putTarget && e.front.Ops.Valid.Load() != 0 { // likewise
-		if d.session == nil {
-			d.session = e.route(op)
-		}
-		op.aim(o)
-		op.HdrData, op.Source = o.HdrData, op.putMD.region.Slice(o.PutOffset, o.Length)
-		if op.inject(d.session) {
-			return
-		}
+	if e.repeat(o) {
+		return
 	}
 	if err := e.prepare(o); err != nil {
-		d.verdict = err
-	} else if s := e.start(); s != nil && e.congested(s, 1) {
+		e.deferred.verdict = err
+	} else if s := e.start(o); s != nil && e.congested(s, 1) {
 		e.front.Ops.Valid.Store(0) // so that the next one waits
 	}
 }
@@ -159,6 +148,7 @@ func (e *Engine) revoke() {
 	e.front.Ops.Valid.Store(0)
 	e.front.Appends.Valid.Store(0)
 	e.catchUp()
+	e.precedent.session = nil
 }
 
 // watch counts one more, or one fewer, of those who could see that an append is put off.
@@ -195,10 +185,7 @@ func (e *Engine) permitOps(o *Op) {
 	if op.ni.bundles == 0 || m.options&MDVolatile != 0 || o.Kind > nal.KindAtomic {
 		return
 	}
-	d := &e.deferred
-	if d.put.ni, d.opsQueued = nil, true; !op.WantsResponse() {
-		d.put.Header, d.put.ni, d.put.target, d.put.putMD, d.putTarget = op.Header, op.ni, op.target, m, o.Target
-	}
+	e.deferred.opsQueued = true
 	p.Like, p.Extent, p.LastRank = *o, m.region.Len(), op.ni.lastRank()
 	p.MinLength, p.MaxLength = 0, min(op.ni.limits.MsgSize, p.Extent)
 	if o.Kind == nal.KindAtomic {

@@ -219,10 +219,11 @@ func (op *operation) inject(s *nal.Session) bool {
 	return true
 }
 
-// start sends e.next, and returns its session if it had to be queued there.
-func (e *Engine) start() *nal.Session {
+// start sends e.next, which was made from o, and returns its session if it had to be queued there.
+func (e *Engine) start(o *Op) *nal.Session {
 	s := e.route(e.next)
 	if e.next.inject(s) {
+		e.precedent.set(o, e.next, s)
 		return nil
 	}
 	return e.send(e.detach(), s)
@@ -276,13 +277,16 @@ func (e *Engine) SubmitAll(ops []Op) (int, error) {
 }
 
 func (e *Engine) submit(o *Op, permit bool) error {
+	if !permit && e.repeat(o) {
+		return nil
+	}
 	if err := e.prepare(o); err != nil {
 		return err
 	}
 	if permit {
 		e.permitOps(o)
 	}
-	if s := e.start(); s != nil {
+	if s := e.start(o); s != nil {
 		if e.look(); e.congested(s, 1) {
 			e.awaitFunc(func() bool { return !e.congested(s, 2) || e.aborted() }, sys.Never)
 		}

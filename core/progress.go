@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type progress struct {
 	bell       sys.Flag    // rouses the progress thread; open with poller
 	tick       sys.Timer   // has it look in; likewise
 	transports []nal.Transport
+	engaged    []nal.Transport // those that have had a peer; only they are in every round
 	nudgers    []nal.Nudger
 
 	wrote        bool // frames may await a flush
@@ -81,20 +83,29 @@ func (e *Engine) closePoller() {
 	}
 }
 
-// flush fires what is due, and sends what has been written.
-func (e *Engine) flush() {
-	for again := true; again; again = len(e.due) > 0 {
-		e.catchUp()
-		for _, t := range e.transports {
-			t.Flush()
+// engage puts transports in every round from now on.
+func (e *Engine) engage(transports []nal.Transport) {
+	for _, t := range transports {
+		if !slices.Contains(e.engaged, t) {
+			e.engaged = append(e.engaged, t)
 		}
 	}
-	e.wrote = false
+}
+
+// flush fires what is due, and sends what has been written.
+func (e *Engine) flush() {
+	for e.wrote = true; e.wrote || len(e.due) > 0; {
+		e.catchUp()
+		e.wrote = false                       // unless a transport delivers something that makes the engine send
+		for i := 0; i < len(e.engaged); i++ { // one may engage another
+			e.engaged[i].Flush()
+		}
+	}
 }
 
 // round drives the transports once, and reports whether they had anything to do.
 func (e *Engine) round() (worked bool) {
-	for _, t := range e.transports {
+	for _, t := range e.engaged {
 		worked = t.Poll() || worked
 	}
 	if worked {
@@ -148,9 +159,16 @@ func (e *Engine) chores(check bool) (worked bool) {
 	}
 	if check || e.now-e.checked >= interval {
 		e.checked = e.now
-		if worked = e.poller.Check(); worked {
-			e.workedRounds++
+		worked = e.poller.Check()
+	}
+	for _, t := range e.transports {
+		if !slices.Contains(e.engaged, t) {
+			worked = t.Poll() || worked
+			t.Flush()
 		}
+	}
+	if worked {
+		e.workedRounds++
 	}
 	if idle >= nudgeAfter && !e.crowded {
 		e.nudge()
@@ -170,6 +188,7 @@ func (e *Engine) sleep(deadline sys.Time) (worked bool) {
 	for _, t := range e.transports {
 		due := t.Arm()
 		if due == 0 {
+			e.overdue.Store(true) // it may not be engaged
 			return true
 		}
 		deadline = min(deadline, due)
@@ -200,10 +219,14 @@ func (e *Engine) kick() {
 // share lets other threads have the lock, if they want it.
 func (e *Engine) share() {
 	if e.lock.wanted.Load() > 0 {
-		e.leave()
-		e.lock.giveWay()
-		e.enter()
+		e.giveWay()
 	}
+}
+
+func (e *Engine) giveWay() {
+	e.leave()
+	e.lock.giveWay()
+	e.enter()
 }
 
 // pause lets go of the lock for about d.

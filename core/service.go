@@ -2,6 +2,7 @@ package core
 
 import (
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -69,6 +70,7 @@ func (e *Engine) startProgress() {
 			e.transports = append(e.transports, d.net.Transports()...)
 		}
 	}
+	e.engaged = slices.DeleteFunc(e.engaged, func(t nal.Transport) bool { return !slices.Contains(e.transports, t) })
 	if len(e.transports) == 0 {
 		for len(e.waiters) > 0 { // what they wait for is gone, so they are on their way out
 			e.pause(20 * time.Microsecond)

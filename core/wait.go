@@ -101,7 +101,8 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 	if e.satisfied(w) {
 		return true
 	}
-	if e.look(); deadline == 0 || e.satisfied(w) {
+	if deadline == 0 {
+		e.look()
 		return e.satisfied(w)
 	}
 	e.waiters = append(e.waiters, w)
@@ -111,7 +112,7 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 		switch {
 		case e.leader == nil && spin:
 			e.leader = w
-			e.spin(w, deadline)
+			satisfied = e.spin(w, deadline)
 			e.leader, spin = nil, false
 		case e.leader == nil && !e.sleeping:
 			e.leader = w
@@ -122,13 +123,15 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 			e.follow(w, deadline)
 			spin = true
 		}
-		if satisfied = e.satisfied(w); satisfied || deadline != sys.Never && sys.Now() >= deadline {
+		if satisfied = satisfied || e.satisfied(w); satisfied || deadline != sys.Never && sys.Now() >= deadline {
 			break
 		}
 	}
 	e.watch(-1)
 	last := len(e.waiters) - 1
-	e.waiters[slices.Index(e.waiters, w)] = e.waiters[last]
+	if e.waiters[last] != w {
+		e.waiters[slices.Index(e.waiters, w)] = e.waiters[last]
+	}
 	e.waiters = e.waiters[:last]
 	if e.leader == nil && e.service != nil && e.service.parked {
 		e.service.unpark()
@@ -136,19 +139,19 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 	return satisfied
 }
 
-// spin polls until w is satisfied, the deadline, or nothing has happened for a while.
-func (e *Engine) spin(w *waiter, deadline sys.Time) {
+// spin polls until w is satisfied, which it reports, the deadline, or nothing has happened for a while.
+func (e *Engine) spin(w *waiter, deadline sys.Time) (satisfied bool) {
 	var start, yielded sys.Time
-	for !e.satisfied(w) {
+	for {
 		worked := e.look()
+		if e.satisfied(w) {
+			return true
+		}
 		if len(e.waiters) > 1 {
 			e.wakeOthers()
 		}
 		if e.share(); e.rounds%choreRounds != 0 && (worked || !e.crowded) {
 			continue
-		}
-		if e.satisfied(w) {
-			return
 		}
 		if e.crowded {
 			e.chores(false)
@@ -171,9 +174,8 @@ func (e *Engine) spin(w *waiter, deadline sys.Time) {
 			yielded = e.yield()
 		}
 	}
-	if !e.satisfied(w) {
-		e.nudge()
-	}
+	e.nudge()
+	return false
 }
 
 func (e *Engine) patience() time.Duration {

@@ -59,7 +59,9 @@ func NewSession(h *Host, peer Addr, ch Channel, limits Limits) *Session {
 	if h.Sessions == nil {
 		h.Sessions = make(map[*Session]struct{})
 	}
-	h.Sessions[s] = struct{}{}
+	if h.Sessions[s] = struct{}{}; h.Met != nil {
+		h.Met(limits.Name)
+	}
 	return s
 }
 

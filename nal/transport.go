@@ -72,6 +72,9 @@ type Host struct {
 	// Sessions holds every session from NewSession until its Fail is done.
 	Sessions map[*Session]struct{}
 
+	// Met, unless nil, is told the Limits.Name of each new session.
+	Met func(nal string)
+
 	// Lost is called by a Session as it fails, with the messages that it never
 	// began to send if another transport may still try them.
 	Lost func(s *Session, untried []*Msg)
@@ -107,7 +110,8 @@ type Transport interface {
 
 	// Poll does a bounded amount of work that needs no readiness report, and says
 	// whether it found any. It is called in a tight loop, so idle peers must add
-	// nothing to it. It also sends whatever Flush has held back.
+	// nothing to it. It also sends whatever Flush has held back. Until the transport
+	// has had a session, Poll and Flush come only as often as Tick.
 	Poll() bool
 
 	// Tick is called between polls, at least every few tens of microseconds while

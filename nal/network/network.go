@@ -108,6 +108,14 @@ func (n *Network) Close() {
 // Transports returns the open transports, for the progress loop to drive.
 func (n *Network) Transports() []nal.Transport { return n.transports }
 
+// Named returns the transport of that name, or all of them if there is none.
+func (n *Network) Named(name string) []nal.Transport {
+	if i := slices.Index(n.names, name); i >= 0 {
+		return n.transports[i : i+1]
+	}
+	return n.transports
+}
+
 // To returns the session for requests to peer, connecting if need be. It returns
 // nil if no transport reaches the peer.
 func (n *Network) To(peer nal.Addr) *nal.Session {

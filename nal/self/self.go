@@ -32,16 +32,15 @@ type transport struct {
 }
 
 // Open returns the transport. It cannot fail.
-func Open(h *nal.Host) (nal.Transport, error) {
-	t := &transport{host: h}
-	t.session = nal.NewSession(h, h.Addr, t, nal.Limits{Name: "self", Eager: nal.Ordered, Fragment: fragment})
-	t.session.UID = h.UID
-	return t, nil
-}
+func Open(h *nal.Host) (nal.Transport, error) { return &transport{host: h}, nil }
 
 func (t *transport) Connect(to nal.Addr) (*nal.Session, error) {
 	if to != t.host.Addr {
 		return nil, fmt.Errorf("%w: no NAL but self is enabled", nal.ErrUnreachable)
+	}
+	if t.session == nil {
+		t.session = nal.NewSession(t.host, to, t, nal.Limits{Name: "self", Eager: nal.Ordered, Fragment: fragment})
+		t.session.UID = t.host.UID
 	}
 	return t.session, nil
 }
