@@ -15,7 +15,10 @@ import (
 
 const (
 	// maxChunk is the most that one system call copies, and so how long other peers wait.
-	maxChunk = 512 << 10
+	maxChunk = 1 << 20
+	// maxPiped is the length up to which two copies through the pool, one on each core,
+	// beat the system calls: 2.3 µs against 3.6 for a stream of 64 KiB on a Zen 5.
+	maxPiped = 128 << 10
 	// minSegment is the mean segment length below which pinning pages costs more
 	// than copying twice.
 	minSegment = 2 << 10
@@ -101,6 +104,9 @@ func parseDescription(b []byte, length uint64) (index uint64, r mem.Region, ok b
 
 // Offer implements nal.Direct. Whether the target may copy is for it to find out.
 func (c *conn) Offer(x *nal.Transfer) []byte {
+	if x.Region.Len() <= maxPiped {
+		return nil
+	}
 	if len(c.freeClaims) == 0 {
 		c.freeClaims = append(c.freeClaims, c.usedClaims)
 		c.usedClaims++
@@ -117,7 +123,7 @@ func (c *conn) Offer(x *nal.Transfer) []byte {
 // Accept implements nal.Direct.
 func (c *conn) Accept(x *nal.Transfer, offer []byte) ([]byte, bool) {
 	index, remote, ok := parseDescription(offer, x.Region.Len())
-	if !ok || c.denied {
+	if !ok || c.denied || x.Region.Len() <= maxPiped {
 		return nil, false
 	}
 	description := c.t.describe(index, x.Region)
