@@ -85,7 +85,7 @@ func attach(h *C.struct_ptl_host) {
 }
 
 // reviewSignals has the front look for handlers that the host has installed. It takes
-// about 20 µs, so of the calls only those that set things up make it.
+// about 12 µs, so of the calls only those that set things up make it.
 func reviewSignals() { C.review_signals(host) }
 
 var processors struct {

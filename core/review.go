@@ -6,7 +6,7 @@ import (
 	"portals/nal/sys"
 )
 
-// reviewInterval keeps a review of some 20 µs below a thousandth of the time.
+// reviewInterval keeps a review of some 12 µs below a thousandth of the time.
 const reviewInterval = 50 * time.Millisecond
 
 // reviewing is the state of the engine's periodic look at its host process.

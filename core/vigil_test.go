@@ -10,7 +10,7 @@ import (
 // strand has the application poll so long after a stranded message, and returns
 // for how many polls the thread stays.
 func strand(v *vigil, after time.Duration) (polls int) {
-	const start = sys.Time(time.Hour)
+	const start = time.Hour
 	v.stranded(start)
 	if start+after > v.deadline() {
 		v.stays(false, v.deadline())

@@ -59,7 +59,7 @@ def test_a_missing_engine_is_named(host, tmp_path):
 
 def test_another_c_library_is_named(source_dir, host, tmp_path):
     library, program = tmp_path / "libportals.so", tmp_path / "host"
-    includes = [f"-I{source_dir}/include", f"-I{source_dir}/capi"]
+    includes = [f"-I{source_dir}/include", f"-I{source_dir}/capi", "-idirafter", "/usr/include"]  # for linux/
     front = (source_dir / "bindings/c").glob("*.c")
     build("musl-gcc", "-shared", "-fPIC", *includes, '-DPTL_ENGINE_FILE="none"', *front, "-o", library)
     build("musl-gcc", *includes, HERE / "host.c", "-o", program)
@@ -122,7 +122,7 @@ def test_sigquit_shows_where_a_thread_waits(host):
                 text += os.read(process.stderr.fileno(), 1 << 20)
                 if b"wait_for_ever" in text:
                     break
-            assert re.search(rb"core\.\(\*Engine\)\.await.*PtlEQWait.*wait_for_ever", text, re.S), text
+            assert re.search(rb"core\.\(\*Engine\)\.await.*\nwait_for_ever\n\t\S*host\.c:\d+", text, re.S), text
             assert process.poll() is None
         finally:
             process.kill()
