@@ -75,7 +75,9 @@ func (s *Session) receiveDone(h *Header) error {
 	case x == nil: // the response is on its way
 	case fail > Segv || fail == OK && (!x.Sending || x.moved != x.Region.Len()):
 		return violation(h, "done ahead of the data")
-	case !x.direct: // a direct transfer learns by itself that it was revoked
+	case x.direct: // it learns by itself that it was revoked, or falls back
+		x.abandoned = fail
+	default:
 		s.finish(x, fail)
 	}
 	return nil

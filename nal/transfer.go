@@ -25,6 +25,7 @@ type Transfer struct {
 	ni        Flags
 	result    Result // from Parse, or from the grant
 	direct    bool   // Direct holds it
+	abandoned Fail   // why the initiator has given up meanwhile
 	streaming bool   // it has been granted data frames
 	moved     uint64 // bytes sent or received in them
 }
@@ -66,8 +67,12 @@ func (x *Transfer) Moved(fail Fail) {
 }
 
 // Fallback is Moved for a transfer that Direct cannot carry out after all. It
-// starts afresh in data frames.
+// starts afresh in data frames, unless the initiator has given up.
 func (x *Transfer) Fallback() {
+	if x.abandoned != OK {
+		x.Moved(x.abandoned)
+		return
+	}
 	x.session.releaseDirect(x)
 	x.session.grantStream(x)
 }
