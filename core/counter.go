@@ -17,7 +17,7 @@ type CounterView struct {
 // counter is a counting event.
 type counter struct {
 	view     *CounterView
-	triggers triggerHeap
+	triggers triggerQueue
 	ni       *ni
 	handle   Handle
 	freed    bool
@@ -125,7 +125,7 @@ func (c *counter) change(value Count, add bool) {
 	}
 	mem.Publish64(&v.Failure, value.Failure)
 	mem.Publish64(&v.Success, value.Success)
-	if len(c.triggers) > 0 {
+	if !c.triggers.empty() {
 		c.release()
 	}
 	if c.signal.armed && c.reached(c.test) {

@@ -1,13 +1,15 @@
 package core
 
 import (
+	"math"
+
 	"portals/nal"
 	"portals/nal/mem"
 )
 
 // The express lane is for a short put that leaves nothing to decide. At the initiator,
 // it is like the one before and wants no ack. At the target, the oldest entry
-// on the priority list takes it whole, and nothing but its own event and count
+// on the priority list that matches it takes it whole, and nothing but its own event and count
 // follows. Anything else, a fault included, goes the general way before any state
 // has changed. The lane takes less than half the instructions.
 
@@ -18,11 +20,14 @@ type precedent struct {
 	op      operation
 	md      Handle
 	target  Process // as the user named it
+	named   Process // the bits of that which count
 }
 
 func (p *precedent) set(o *Op, op *operation, s *nal.Session) {
 	if o.Kind == nal.KindPut && o.Ack == NoAck {
-		p.session, p.md, p.target = s, o.PutMD, o.Target
+		if p.session, p.md, p.target, p.named = s, o.PutMD, o.Target, math.MaxUint64; op.ni.logical() {
+			p.named = math.MaxUint32
+		}
 		p.op.Rank, p.op.Flags, p.op.ni, p.op.putMD = op.Rank, op.Flags, op.ni, op.putMD
 	}
 }
@@ -31,7 +36,7 @@ func (p *precedent) set(o *Op, op *operation, s *nal.Session) {
 func (e *Engine) repeat(o *Op) bool {
 	p := &e.precedent
 	op := &p.op
-	if p.session == nil || o.PutMD != p.md || o.Target != p.target || o.Kind != nal.KindPut || o.Ack != NoAck ||
+	if p.session == nil || o.PutMD != p.md || (o.Target^p.target)&p.named != 0 || o.Kind != nal.KindPut || o.Ack != NoAck ||
 		o.Portal >= portalCount || o.Length > op.ni.limits.MsgSize || !op.putMD.region.Holds(o.PutOffset, o.Length) {
 		return false
 	}
@@ -55,7 +60,9 @@ func (d *device) Deliver(s *nal.Session, h *nal.Header, payload []byte) {
 	key := keyOf(s, h)
 	if n := d.nis[h.Flags&nal.FlagsNI]; n != nil && h.Kind == nal.KindPut && h.Portal < portalCount {
 		if p := n.portals[h.Portal]; p != nil && !p.disabled && (!p.flowControl || !p.eq.full()) {
-			en = p.lists[PriorityList].Oldest(key)
+			if en = p.lists[PriorityList].Oldest(key); en == nil && p.lists[PriorityList].Len() > 1 {
+				en = p.lists[PriorityList].Find(key, func(*entry) bool { return true })
+			}
 		}
 	}
 	if en == nil || !en.express || en.uid != UIDAny && en.uid != s.UID || !en.region.Holds(h.Offset, h.Length) ||

@@ -1,9 +1,6 @@
 package core
 
-import (
-	"container/heap"
-	"math"
-)
+import "math"
 
 // trigger is something to do when a counter reaches a threshold.
 type trigger struct {
@@ -28,25 +25,6 @@ const (
 	unlinkEntry
 )
 
-// triggerHeap implements heap.Interface, with the next to fire first.
-type triggerHeap []*trigger
-
-func (h triggerHeap) Len() int      { return len(h) }
-func (h triggerHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *triggerHeap) Push(t any)   { *h = append(*h, t.(*trigger)) }
-
-func (h triggerHeap) Less(i, j int) bool {
-	a, b := h[i], h[j]
-	return a.threshold < b.threshold || a.threshold == b.threshold && a.serial < b.serial
-}
-
-func (h *triggerHeap) Pop() any {
-	last := len(*h) - 1
-	t := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return t
-}
-
 // When is the counter and threshold that a triggered operation waits for.
 type When struct {
 	CT        Handle
@@ -69,15 +47,15 @@ func (e *Engine) schedule(c *counter, threshold uint64, t trigger) {
 	t.threshold, t.serial, t.ni = threshold, e.triggers, c.ni
 	pooled := e.triggerPool.Get()
 	*pooled = t
-	heap.Push(&c.triggers, pooled)
+	c.triggers.push(pooled)
 	c.release()
 }
 
 // release queues the triggers that are due. They fire once the engine is between steps.
 func (c *counter) release() {
 	e, total := c.ni.dev.e, c.view.Success+min(c.view.Failure, math.MaxUint64-c.view.Success)
-	for len(c.triggers) > 0 && c.triggers[0].threshold <= total {
-		e.due = append(e.due, heap.Pop(&c.triggers).(*trigger))
+	for t := c.triggers.pop(total); t != nil; t = c.triggers.pop(total) {
+		e.due = append(e.due, t)
 	}
 }
 
@@ -87,7 +65,11 @@ func (e *Engine) fire() {
 		t := e.due[i]
 		switch en := e.entry(t.entry); {
 		case t.action == startOperation:
-			e.send(t.op, e.route(t.op))
+			if s := e.route(t.op); t.op.inject(s) {
+				e.freeOperation(t.op)
+			} else {
+				e.send(t.op, s)
+			}
 		case t.action == setCounter || t.action == addToCounter:
 			t.counter.change(t.value, t.action == addToCounter)
 		case en == nil:
@@ -107,7 +89,8 @@ func (e *Engine) freeTrigger(t *trigger) {
 }
 
 func (e *Engine) cancelTriggers(c *counter) {
-	for _, t := range c.triggers {
+	for !c.triggers.empty() {
+		t := c.triggers.pop(math.MaxUint64)
 		if t.action == startOperation {
 			e.freeOperation(t.op)
 		} else if en := e.entry(t.entry); t.action == appendEntry && en != nil {
@@ -115,7 +98,7 @@ func (e *Engine) cancelTriggers(c *counter) {
 		}
 		e.freeTrigger(t)
 	}
-	c.triggers = nil
+	c.triggers = triggerQueue{}
 }
 
 // CTCancelTriggered cancels the operations that wait for a counter.

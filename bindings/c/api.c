@@ -94,25 +94,29 @@ int PtlMESearch(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_s
 #define FROM_SOURCE .put_md = put_md, .put_offset = put_offset, .hdr_data = hdr_data
 #define TO_SINK .get_md = get_md, .get_offset = get_offset
 #define COMBINING .operation = operation, .datatype = datatype
+/* With every field named, the compiler does not clear the whole structure first. */
+#define NO_SOURCE .put_md = 0, .put_offset = 0, .hdr_data = 0
+#define NO_SINK .get_md = 0, .get_offset = 0
+#define PLAIN .operation = 0, .datatype = 0
 #define WHEN (&(struct ptl_when){trigger, threshold})
-#define OP(op_kind, ...)                                                                                     \
+#define OP(op_kind, ack, its_operand, ...)                                                                     \
     ((ptlx_op_t){.kind = op_kind, .length = length, .target = target, .pt_index = pt, .match_bits = bits, \
-                 .remote_offset = remote_offset, .user_ptr = user_ptr, __VA_ARGS__})
+                 .remote_offset = remote_offset, .user_ptr = user_ptr, .ack_req = ack, .operand = its_operand, __VA_ARGS__})
 
 /* Defines an operation and its triggered twin. */
 #define OPERATION(name, op, ...)                     \
     int Ptl##name(__VA_ARGS__) { return SUBMIT(op); } \
     int PtlTriggered##name(__VA_ARGS__, TRIGGER) { return ENGINE(triggerOp, &op, WHEN); }
 
-OPERATION(Put, OP(PTLX_PUT, FROM_SOURCE, .ack_req = ack),
+OPERATION(Put, OP(PTLX_PUT, ack, NULL, FROM_SOURCE, NO_SINK, PLAIN),
           SOURCE, ptl_size_t length, ptl_ack_req_t ack, TARGET, ptl_hdr_data_t hdr_data)
-OPERATION(Get, OP(PTLX_GET, TO_SINK),
+OPERATION(Get, OP(PTLX_GET, 0, NULL, NO_SOURCE, TO_SINK, PLAIN),
           SINK, ptl_size_t length, TARGET)
-OPERATION(Atomic, OP(PTLX_ATOMIC, FROM_SOURCE, COMBINING, .ack_req = ack),
+OPERATION(Atomic, OP(PTLX_ATOMIC, ack, NULL, FROM_SOURCE, NO_SINK, COMBINING),
           SOURCE, ptl_size_t length, ptl_ack_req_t ack, TARGET, ptl_hdr_data_t hdr_data, ATOMIC)
-OPERATION(FetchAtomic, OP(PTLX_FETCH_ATOMIC, FROM_SOURCE, TO_SINK, COMBINING),
+OPERATION(FetchAtomic, OP(PTLX_FETCH_ATOMIC, 0, NULL, FROM_SOURCE, TO_SINK, COMBINING),
           SINK, SOURCE, ptl_size_t length, TARGET, ptl_hdr_data_t hdr_data, ATOMIC)
-OPERATION(Swap, OP(PTLX_SWAP, FROM_SOURCE, TO_SINK, COMBINING, .operand = operand),
+OPERATION(Swap, OP(PTLX_SWAP, 0, operand, FROM_SOURCE, TO_SINK, COMBINING),
           SINK, SOURCE, ptl_size_t length, TARGET, ptl_hdr_data_t hdr_data, const void *operand, ATOMIC)
 
 int PtlXStart(const ptlx_op_t *op) { return op ? SUBMIT(*op) : ENGINE(refuseNull); }

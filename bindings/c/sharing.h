@@ -8,6 +8,7 @@
 #include "loader.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 
 extern __attribute__((visibility("hidden"))) struct ptl_sharing {
@@ -29,11 +30,11 @@ INLINE uintptr_t this_thread(void)
 /* Raises flag if this thread has the front to itself, and reports whether it has. */
 INLINE int begin_alone(int *flag)
 {
-    if (this_thread() != ACQUIRE(ptl_sharing.first) || *flag)
+    if (!LIKELY(this_thread() == ACQUIRE(ptl_sharing.first) && !*flag))
         return 0;
     RELEASE(*flag, 1);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (!ACQUIRE(ptl_front.shared))
+    if (LIKELY(!ACQUIRE(ptl_front.shared)))
         return 1;
     RELEASE(*flag, 0);
     return 0;
@@ -52,7 +53,7 @@ enum role { NO_ROLE, ALONE, LOCKED };
 
 INLINE enum role begin_producing(void)
 {
-    if (!ACQUIRE(ptl_sharing.open))
+    if (LIKELY(!ACQUIRE(ptl_sharing.open)))
         return begin_alone(&ptl_sharing.first_producing) ? ALONE : NO_ROLE;
     return ACQUIRE(ptl_sharing.first_producing) || __atomic_exchange_n(&ptl_sharing.producing, 1, __ATOMIC_ACQUIRE)
                ? NO_ROLE

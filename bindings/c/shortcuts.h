@@ -11,7 +11,7 @@
 INLINE struct ptl_command *next_command(void)
 {
     uint32_t tail = ptl_front.tail;
-    return tail - ACQUIRE(ptl_front.head) < PTL_FRONT_COMMANDS ? &ptl_front.commands[tail % PTL_FRONT_COMMANDS] : NULL;
+    return LIKELY(tail - ACQUIRE(ptl_front.head) < PTL_FRONT_COMMANDS) ? &ptl_front.commands[tail % PTL_FRONT_COMMANDS] : NULL;
 }
 
 /* Publishes that command, and reports whether its permit still stood afterwards. */
@@ -26,10 +26,11 @@ INLINE int op_permitted(const ptlx_op_t *op)
 {
     const struct ptl_op_permit *p = &ptl_front.ops;
     const ptlx_op_t *like = &p->like;
-    return op->put_md == like->put_md && op->kind == like->kind && op->get_md == like->get_md &&
-           op->ack_req == like->ack_req && op->pt_index == like->pt_index && op->operation == like->operation &&
-           op->length >= p->min_length && op->datatype == like->datatype && op->length <= p->max_length &&
-           (op->put_offset | op->get_offset) <= p->extent - op->length && op->target.rank <= p->last_rank;
+    unsigned differs = (op->put_md ^ like->put_md) | (op->get_md ^ like->get_md) | (op->pt_index ^ like->pt_index) |
+                       (op->kind ^ like->kind) | (op->ack_req ^ like->ack_req) | (op->operation ^ like->operation) |
+                       (op->datatype ^ like->datatype);
+    return LIKELY(!differs) && LIKELY(op->length >= p->min_length) && LIKELY(op->length <= p->max_length) &&
+           LIKELY((op->put_offset | op->get_offset) <= p->extent - op->length) && LIKELY(op->target.rank <= p->last_rank);
 }
 
 /* Starts the operation that an expression describes. Naming it each time lets the
@@ -37,9 +38,9 @@ INLINE int op_permitted(const ptlx_op_t *op)
 #define SUBMIT(what)                                                                                 \
     __extension__({                                                                                  \
         enum role role = ACQUIRE(ptl_front.bundles) ? begin_producing() : NO_ROLE;                   \
-        struct ptl_command *queued = role && ACQUIRE(ptl_front.ops.valid) ? next_command() : NULL;   \
+        struct ptl_command *queued = role && LIKELY(ACQUIRE(ptl_front.ops.valid)) ? next_command() : NULL; \
         int code;                                                                                    \
-        if (queued && op_permitted(&(what))) {                                                       \
+        if (LIKELY(queued) && op_permitted(&(what))) {                                               \
             queued->body.op = (what);                                                                \
             queued->is_append = 0;                                                                   \
             code = publish(&ptl_front.ops.valid) ? PTL_OK : drain_commands();                        \
