@@ -102,9 +102,18 @@ func (e *Engine) withdraw(d *device, kind nal.Flags) {
 }
 
 // seeOut waits until nothing that was reported as sent depends on this process.
-// Transports give up on a silent peer by themselves.
+// A peer gets PTL_TIMEOUT to make room for queued answers; after that, transports
+// give up on a silent one by themselves.
 func (e *Engine) seeOut(d *device) {
 	e.flush()
+	e.awaitFunc(func() bool {
+		for s := range d.host.Sessions {
+			if s.Unsent() {
+				return false
+			}
+		}
+		return true
+	}, sys.Now()+d.host.Settings.Timeout)
 	e.awaitFunc(func() bool { return !slices.ContainsFunc(d.net.Transports(), nal.Transport.Unsent) }, sys.Never)
 }
 

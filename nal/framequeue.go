@@ -28,6 +28,11 @@ func (q *FrameQueue) Len() int { return len(q.frames) - q.first }
 // Size returns the bytes queued, headers included.
 func (q *FrameQueue) Size() int { return q.Len()*HeaderSize + len(q.bytes) - q.offset }
 
+// Promised reports whether any frame in q is.
+func (q *FrameQueue) Promised() bool {
+	return slices.ContainsFunc(q.frames[q.first:], func(f queuedFrame) bool { return f.header.Promised() })
+}
+
 // Push adds a frame. It reports false, and adds nothing, if payload is inaccessible.
 func (q *FrameQueue) Push(h *Header, payload mem.Region) bool {
 	end, size := len(q.bytes), int(payload.Len())

@@ -76,6 +76,9 @@ func (s *Session) Blocked() bool {
 	return s.control.Len() > 0 || len(s.streams) > 0 || s.backlog.head != nil
 }
 
+// Unsent reports whether Promised frames are among those.
+func (s *Session) Unsent() bool { return s.control.Promised() }
+
 // Expecting reports whether the peer owes us frames, so that its silence matters.
 func (s *Session) Expecting() bool { return len(s.pending) > len(s.freeCalls) || len(s.inbound) > 0 }
 

@@ -129,7 +129,7 @@ type Transport interface {
 	// that answer wrong calls Poller.Stir.
 	Arm() sys.Time
 
-	// Unsent reports whether frames that were Written would be lost by closing now.
+	// Unsent reports whether Promised frames that were Written would be lost by closing now.
 	Unsent() bool
 
 	// Close frees the transport. Its sessions have been cancelled.

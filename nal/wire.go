@@ -95,6 +95,16 @@ const HeaderSize = 44
 // WantsResponse reports whether the request h must be answered.
 func (h *Header) WantsResponse() bool { return h.Flags&FlagRespond != 0 }
 
+// Promised reports whether the sender of h has told its application something that
+// losing h would make untrue: that a payload was sent, or that a request was served.
+// A peer takes silence to mean Undeliverable, and the other frames precede any event.
+func (h *Header) Promised() bool {
+	if h.Kind.IsRequest() {
+		return h.Kind != KindGet && h.Flags&FlagLong == 0
+	}
+	return (h.Kind == KindResponse || h.Kind == KindDone) && Fail(h.Op) != Undeliverable
+}
+
 // Encode writes h to the start of b: the fields in order, little-endian. It reads
 // each field at its own width, since a wider load of freshly written fields would
 // wait for every earlier store, including those to lines that a peer holds.

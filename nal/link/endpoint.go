@@ -140,7 +140,7 @@ func (e *Endpoint) Shed() bool {
 
 // Unsent is nal.Transport's. A frame is safe only once it is acknowledged.
 func (e *Endpoint) Unsent() bool {
-	return slices.ContainsFunc(e.watched, (*Link).unacknowledged)
+	return slices.ContainsFunc(e.watched, func(l *Link) bool { return l.failure == nil && l.promised > l.log.start })
 }
 
 var errClosed = errors.New("the interface was closed")

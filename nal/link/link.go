@@ -42,6 +42,7 @@ type streams struct {
 	credit    uint64   // from the peer
 	summed    bool     // either end wants payloads checksummed
 	owedEnd   uint64   // where the last frame that the peer must acknowledge ends
+	promised  uint64   // where the last of those that is Promised ends
 	owedSince sys.Time // none that it has yet to was sent earlier; Never until the next push
 	bareEnd   uint64   // where the last bare frame ends
 	askedAt   uint64   // where the last frame with flagAsk ends
@@ -141,9 +142,16 @@ func (l *Link) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 	if !owing {
 		l.owedSince = sys.Never
 	}
-	l.owedEnd = l.log.end
+	l.owe(h)
 	l.listen()
 	return nal.Written
+}
+
+// owe notes that the peer must acknowledge h, which has just been appended.
+func (l *Link) owe(h *nal.Header) {
+	if l.owedEnd = l.log.end; h.Promised() {
+		l.promised = l.log.end
+	}
 }
 
 // append adds the frame in b, which came from reserve and lacks only its head.

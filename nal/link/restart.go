@@ -54,7 +54,7 @@ func (l *Link) peerRestarted(h *hello) bool {
 		b := l.log.reserve(headSize + len(f.payload))
 		copy(b[headSize:], f.payload)
 		l.append(&f.envelope, &f.header, b)
-		l.owedEnd = l.log.end
+		l.owe(&f.header)
 	}
 	return true
 }

@@ -188,7 +188,9 @@ func (w *world) pass(d time.Duration) { w.runUntil(d, func() bool { return false
 func (w *world) finish() {
 	w.T.Helper()
 	if !w.runUntil(2*time.Minute, func() bool {
-		return w.Open == 0 && !slices.ContainsFunc(w.nodes, func(n *node) bool { return !n.dead && n.e.Unsent() })
+		return w.Open == 0 && !slices.ContainsFunc(w.nodes, func(n *node) bool {
+			return !n.dead && slices.ContainsFunc(n.e.watched, (*Link).unacknowledged)
+		})
 	}) {
 		w.T.Fatalf("stuck with %d operations open", w.Open)
 	}

@@ -121,6 +121,17 @@ func (c *conn) listen() error {
 	return c.meet(b[:n], fds)
 }
 
+// seekGreeting reads up to the greeting, which was sent before any frame but may
+// follow doorbells.
+func (c *conn) seekGreeting() (err error) {
+	const mostDoorbells = 1 << 12 // more than a socket holds
+	fds := []unix.PollFd{{Fd: int32(c.fd), Events: unix.POLLIN}}
+	for i := 0; i < mostDoorbells && err == nil && c.peerPool == nil && sys.Doze(fds, 0); i++ {
+		err = c.listen()
+	}
+	return err
+}
+
 // readResult interprets a read of the socket. ECONNRESET only says that the peer
 // left something of ours unread: its own messages, and the end, still follow.
 func readResult(n int, err error) error {

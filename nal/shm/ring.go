@@ -97,7 +97,9 @@ func (c *conn) receive(most uint32) error {
 
 func (c *conn) receivePooled(offset, size uint32) error {
 	if c.peerPool == nil {
-		_ = c.listen() // the greeting was sent before this frame; the check below covers the rest
+		if err := c.seekGreeting(); err != nil {
+			return err
+		}
 	}
 	if uint64(offset)+uint64(size) > uint64(len(c.peerPool)) {
 		return fmt.Errorf("%w: a payload lies outside its pool", nal.ErrProtocol)

@@ -160,8 +160,8 @@ def test_exit_sees_out_what_was_sent(python, nal, start):
         assert inbox == b"!" * (1 << 22)
 
 
-# Over tcp and udp only a stopped peer's own answer says that it has what was sent, so the exit does wait for that.
-@pytest.mark.parametrize(("nals", "fate"), [("shm", "STOP"), ("shm", "KILL"), ("tcp", "KILL"), ("udp", "KILL")])
+@pytest.mark.parametrize("fate", ["STOP", "KILL"])
+@pytest.mark.parametrize("nals", ["shm", "tcp", "udp"])
 def test_exit_with_open_objects_waiting_threads_and_an_absent_peer(script, python, monkeypatch, nals, fate):
     for name, value in {"PTL_NALS": nals, "PTL_TIMEOUT": "600", "PTL_LOG_LEVEL": "error"}.items():
         monkeypatch.setenv(name, value)
