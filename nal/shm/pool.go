@@ -80,7 +80,8 @@ func (c *conn) takeBlock() bool {
 	if len(p.free) == 0 || p.touched < warmBlocks {
 		p.touched++
 	} else {
-		block.offset, p.free = p.free[0], slices.Delete(p.free, 0, 1)
+		block.offset = p.free[0]
+		p.free = slices.Delete(p.free, 0, 1)
 	}
 	l.blocks, l.used = append(l.blocks, block), 0
 	return true
