@@ -33,6 +33,7 @@ type progress struct {
 	transports []nal.Transport
 	engaged    []nal.Transport // those that have had a peer; only they are in every round
 	nudgers    []nal.Nudger
+	presences  []*uint32 // theirs
 
 	wrote        bool // frames may await a flush
 	rounds       uint32

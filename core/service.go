@@ -64,7 +64,7 @@ func (e *Engine) stopProgress() {
 // startProgress follows opening or closing an interface. With none left, it frees
 // the poller instead.
 func (e *Engine) startProgress() {
-	e.transports, e.nudgers = nil, nil
+	e.transports, e.nudgers, e.presences = nil, nil, nil
 	for _, d := range e.devices {
 		if d != nil {
 			e.transports = append(e.transports, d.net.Transports()...)
@@ -83,7 +83,7 @@ func (e *Engine) startProgress() {
 	}}
 	for _, t := range e.transports {
 		if n, ok := t.(nal.Nudger); ok {
-			e.nudgers = append(e.nudgers, n)
+			e.nudgers, e.presences = append(e.nudgers, n), append(e.presences, n.Presence())
 			s.fds = append(s.fds, unix.PollFd{Fd: int32(n.Alarm()), Events: unix.POLLIN})
 		}
 	}

@@ -106,6 +106,7 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 		return e.satisfied(w)
 	}
 	e.waiters = append(e.waiters, w)
+	e.showPresence()
 	e.watch(1)
 	e.catchUp()
 	for spin := true; ; {
@@ -133,10 +134,18 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 		e.waiters[slices.Index(e.waiters, w)] = e.waiters[last]
 	}
 	e.waiters = e.waiters[:last]
+	e.showPresence()
 	if e.leader == nil && e.service != nil && e.service.parked {
 		e.service.unpark()
 	}
 	return satisfied
+}
+
+// showPresence tells local peers whether a thread waits here, and so needs no nudge.
+func (e *Engine) showPresence() {
+	for _, word := range e.presences {
+		mem.Publish32(word, uint32(len(e.waiters)))
+	}
 }
 
 // spin polls until w is satisfied, which it reports, the deadline, or nothing has happened for a while.

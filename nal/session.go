@@ -44,11 +44,11 @@ type Session struct {
 	longCalls  int
 
 	// As target.
-	inbound map[uint16]*Transfer // by the peer's cookie
+	inbound map[uint32]*Transfer // by the peer's cookie, widened for a quicker map
 
 	congestion
 
-	spare   []*Transfer
+	spare   mem.Pool[Transfer]
 	scratch Header
 }
 

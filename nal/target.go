@@ -29,7 +29,7 @@ func (s *Session) receiveRequest(h *Header, payload []byte) error {
 }
 
 func (s *Session) receiveLong(h *Header, offer []byte) error {
-	if h.Kind > KindGet || !h.WantsResponse() || len(s.inbound) == MaxLong || s.inbound[h.Cookie] != nil {
+	if h.Kind > KindGet || !h.WantsResponse() || len(s.inbound) == MaxLong || s.inbound[uint32(h.Cookie)] != nil {
 		return violation(h, "a malformed long request, or too many")
 	}
 	x := s.newTransfer(h, false)
@@ -40,9 +40,9 @@ func (s *Session) receiveLong(h *Header, offer []byte) error {
 		return nil
 	}
 	if s.inbound == nil {
-		s.inbound = make(map[uint16]*Transfer)
+		s.inbound = make(map[uint32]*Transfer)
 	}
-	s.inbound[x.cookie] = x
+	s.inbound[uint32(x.cookie)] = x
 	if x.Region.Len() == 0 {
 		s.finish(x, OK)
 		return nil
@@ -70,7 +70,7 @@ func (s *Session) grantStream(x *Transfer) {
 
 func (s *Session) receiveDone(h *Header) error {
 	fail := Fail(h.Op)
-	x := s.inbound[h.Cookie]
+	x := s.inbound[uint32(h.Cookie)]
 	switch {
 	case x == nil: // the response is on its way
 	case fail > Segv || fail == OK && (!x.Sending || x.moved != x.Region.Len()):
@@ -90,7 +90,7 @@ func (s *Session) finish(x *Transfer, fail Fail) {
 		s.stopStream(x)
 		r = Result{Fail: fail}
 	}
-	delete(s.inbound, x.cookie)
+	delete(s.inbound, uint32(x.cookie))
 	s.tell(KindResponse, x.cookie, r, mem.Region{})
 	s.releaseDirect(x)
 	s.host.Sink.Finalize(x, fail)

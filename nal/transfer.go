@@ -31,12 +31,7 @@ type Transfer struct {
 }
 
 func (s *Session) newTransfer(request *Header, initiator bool) *Transfer {
-	var x *Transfer
-	if last := len(s.spare) - 1; last >= 0 {
-		x, s.spare = s.spare[last], s.spare[:last]
-	} else {
-		x = new(Transfer)
-	}
+	x := s.spare.Get()
 	*x = Transfer{
 		Sending: (request.Kind == KindPut) == initiator, Initiator: initiator,
 		session: s, cookie: request.Cookie, ni: request.Flags & FlagsNI,
@@ -54,7 +49,7 @@ func (s *Session) releaseDirect(x *Transfer) {
 func (s *Session) freeTransfer(x *Transfer) {
 	s.releaseDirect(x)
 	*x = Transfer{}
-	s.spare = append(s.spare, x)
+	s.spare.Put(x)
 }
 
 // Moved is how Direct ends a transfer at the target, once neither process will
@@ -134,7 +129,7 @@ func (s *Session) receiving(h *Header) *Transfer {
 		return nil
 	}
 	if h.Kind == KindPutData {
-		return s.inbound[h.Cookie]
+		return s.inbound[uint32(h.Cookie)]
 	}
 	if c := s.callFor(h); c != nil && c.msg != nil {
 		return c.transfer

@@ -143,7 +143,9 @@ type Nudger interface {
 	Alarm() int
 	// ClearAlarm needs no lock.
 	ClearAlarm()
-	// Nudge rouses the peers that have left requests unread.
+	// Presence returns a word that the engine keeps nonzero while a thread waits in it.
+	Presence() *uint32
+	// Nudge rouses the peers that have left requests unread, and are not present.
 	Nudge()
 }
 

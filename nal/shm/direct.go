@@ -30,7 +30,7 @@ const (
 // copier is the part of a connection that implements nal.Direct.
 type copier struct {
 	copies     []*copying // those that this process may work on, oldest first
-	spare      []*copying
+	spare      mem.Pool[copying]
 	freeClaims []uint64 // indices in mine.claims
 	usedClaims uint64
 
@@ -51,12 +51,7 @@ type copying struct {
 }
 
 func (c *conn) newCopying(x *nal.Transfer, owner *side, index uint64) *copying {
-	var k *copying
-	if last := len(c.spare) - 1; last >= 0 {
-		k, c.spare = c.spare[last], c.spare[:last]
-	} else {
-		k = new(copying)
-	}
+	k := c.spare.Get()
 	*k = copying{x: x, claim: &owner.claims[index].claim, index: index}
 	x.State = k
 	return k
@@ -172,7 +167,7 @@ func (c *conn) Release(x *nal.Transfer) {
 		c.freeClaims = append(c.freeClaims, k.index)
 	}
 	*k = copying{}
-	c.spare = append(c.spare, k)
+	c.spare.Put(k)
 }
 
 // end returns the end from which this process takes. It is the same whoever sends,

@@ -57,3 +57,5 @@ const segmentSize = int(unsafe.Sizeof(segment{}))
 var _ [0]struct{} = [unsafe.Sizeof(slot{}) - cacheLine]struct{}{} // a slot is exactly one line
 
 func segmentAt(mapping []byte) *segment { return (*segment)(unsafe.Pointer(&mapping[:segmentSize][0])) }
+
+func presenceIn(pool []byte) *uint32 { return (*uint32)(unsafe.Pointer(&pool[presenceAt])) }

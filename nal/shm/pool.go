@@ -5,7 +5,9 @@ import "slices"
 const (
 	blockSize  = 64 << 10
 	poolBlocks = 1024
-	poolSize   = blockSize * poolBlocks
+	// After the blocks comes the owner's presence word: see nal.Nudger.
+	presenceAt = blockSize * poolBlocks
+	poolSize   = presenceAt + cacheLine
 
 	// maxHeld is the most blocks that may be on their way to one peer.
 	maxHeld = 16

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -298,10 +299,14 @@ func (t *Transport) ClearAlarm() {
 	}
 }
 
+// Presence implements nal.Nudger.
+func (t *Transport) Presence() *uint32 { return presenceIn(t.pool.memory) }
+
 // Nudge implements nal.Nudger.
 func (t *Transport) Nudge() {
 	for _, c := range t.active {
-		if c.nudged != c.written && (c.blocked || c.session.Expecting()) && c.peer.read.Load() != c.written {
+		if c.nudged != c.written && (c.blocked || c.session.Expecting()) && c.peer.read.Load() != c.written &&
+			(c.peerPool == nil || atomic.LoadUint32(presenceIn(c.peerPool)) == 0) {
 			c.nudged = c.written
 			if c.alarmName == nil {
 				c.alarmName = socketName(c.session.Peer, alarmSuffix)
