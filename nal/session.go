@@ -82,6 +82,9 @@ func (s *Session) Unsent() bool { return s.control.Promised() }
 // Expecting reports whether the peer owes us frames, so that its silence matters.
 func (s *Session) Expecting() bool { return len(s.pending) > len(s.freeCalls) || len(s.inbound) > 0 }
 
+// Serving reports whether a long message that the peer initiated is under way.
+func (s *Session) Serving() bool { return len(s.inbound) > 0 }
+
 // AwaitsData reports whether a long message is under way.
 func (s *Session) AwaitsData() bool { return s.longCalls > 0 || len(s.inbound) > 0 }
 

@@ -2,6 +2,7 @@ package shm
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -80,8 +81,18 @@ func (c *conn) poll() (worked bool) {
 	if len(c.copies) > 0 {
 		worked = c.copy() || worked
 	}
+	if spell := &c.chooser; worked && spell.bytes > 0 {
+		if spell.waited = spell.waited || c.peerPresent(); !c.session.Serving() {
+			spell.finish(sys.Now())
+		}
+	}
 	c.worked = c.worked || worked
 	return worked
+}
+
+// peerPresent reports whether a thread of the peer is waiting in the library.
+func (c *conn) peerPresent() bool {
+	return c.peerPool != nil && atomic.LoadUint32(presenceIn(c.peerPool)) != 0
 }
 
 // starved reports whether c may be waiting for blocks that other peers hold.

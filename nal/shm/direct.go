@@ -16,9 +16,6 @@ import (
 const (
 	// maxChunk is the most that one system call copies, and so how long other peers wait.
 	maxChunk = 1 << 20
-	// maxPiped is the length up to which two copies through the pool, one on each core,
-	// beat the system calls: 2.3 µs against 3.6 for a stream of 64 KiB on a Zen 5.
-	maxPiped = 128 << 10
 	// minSegment is the mean segment length below which pinning pages costs more
 	// than copying twice.
 	minSegment = 2 << 10
@@ -33,6 +30,7 @@ type copier struct {
 	spare      mem.Pool[copying]
 	freeClaims []uint64 // indices in mine.claims
 	usedClaims uint64
+	chooser    chooser
 
 	pid        int
 	pidfd      int // opened at the first long message
@@ -99,9 +97,6 @@ func parseDescription(b []byte, length uint64) (index uint64, r mem.Region, ok b
 
 // Offer implements nal.Direct. Whether the target may copy is for it to find out.
 func (c *conn) Offer(x *nal.Transfer) []byte {
-	if x.Region.Len() <= maxPiped {
-		return nil
-	}
 	if len(c.freeClaims) == 0 {
 		c.freeClaims = append(c.freeClaims, c.usedClaims)
 		c.usedClaims++
@@ -118,7 +113,7 @@ func (c *conn) Offer(x *nal.Transfer) []byte {
 // Accept implements nal.Direct.
 func (c *conn) Accept(x *nal.Transfer, offer []byte) ([]byte, bool) {
 	index, remote, ok := parseDescription(offer, x.Region.Len())
-	if !ok || c.denied || x.Region.Len() <= maxPiped {
+	if !ok || c.denied || x.Region.Len() <= limits.Eager || c.chooser.choose(x.Region.Len(), sys.Now) == piped {
 		return nil, false
 	}
 	description := c.t.describe(index, x.Region)

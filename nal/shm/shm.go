@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -305,8 +304,7 @@ func (t *Transport) Presence() *uint32 { return presenceIn(t.pool.memory) }
 // Nudge implements nal.Nudger.
 func (t *Transport) Nudge() {
 	for _, c := range t.active {
-		if c.nudged != c.written && (c.blocked || c.session.Expecting()) && c.peer.read.Load() != c.written &&
-			(c.peerPool == nil || atomic.LoadUint32(presenceIn(c.peerPool)) == 0) {
+		if c.nudged != c.written && (c.blocked || c.session.Expecting()) && c.peer.read.Load() != c.written && !c.peerPresent() {
 			c.nudged = c.written
 			if c.alarmName == nil {
 				c.alarmName = socketName(c.session.Peer, alarmSuffix)
