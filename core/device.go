@@ -1,7 +1,6 @@
 package core
 
 import (
-	"log/slog"
 	"os"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"portals/nal"
 	"portals/nal/network"
 	"portals/nal/settings"
+	"portals/nal/status"
 	"portals/nal/sys"
 )
 
@@ -33,6 +33,8 @@ type device struct {
 	host  nal.Host
 	net   *network.Network
 	nis   *[niKinds]*ni // by kind; part of e.nis
+
+	stopReports func()
 }
 
 // standardError is a log's destination. os.Stderr would end the host on a broken pipe.
@@ -55,16 +57,16 @@ func (e *Engine) openDevice(index int, pid uint32) (*device, error) {
 		return nil, err
 	}
 	d := &device{e: e, index: index, nis: (*[niKinds]*ni)(e.nis[index*niKinds:])}
-	log := slog.New(slog.NewTextHandler(standardError{}, &slog.HandlerOptions{Level: values.LogLevel}))
 	d.host = nal.Host{
 		UID: uint32(os.Geteuid()), Settings: values, Poller: e.poller, Sink: d,
-		Log: log.With("library", "portals", "process", os.Getpid()),
 	}
+	d.host.StartLog(standardError{}, "library", "portals", "process", os.Getpid())
 	if d.net, err = network.Open(&d.host, iface, pid); err != nil {
 		return nil, err
 	}
 	d.host.Met = func(name string) { e.engage(d.net.Named(name)) }
 	d.host.Log.Info("opened an interface", "iface", iface.Name, "address", d.host.Addr)
+	d.stopReports = status.Serve(&d.host, d.report)
 	e.devices[index] = d
 	return d, nil
 }
@@ -121,6 +123,7 @@ func (e *Engine) closeDevice(d *device) {
 	e.seeOut(d)
 	e.stopProgress()
 	d.host.Lost = func(*nal.Session, []*nal.Msg) {} // nothing is lost any more
+	d.stopReports()
 	d.net.Close()
 	e.devices[d.index] = nil
 	e.startProgress()

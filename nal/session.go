@@ -55,7 +55,7 @@ type Session struct {
 // NewSession starts a session over ch, which may also be a Direct.
 func NewSession(h *Host, peer Addr, ch Channel, limits Limits) *Session {
 	direct, _ := ch.(Direct)
-	s := &Session{Peer: peer, host: h, channel: ch, direct: direct, limits: limits}
+	s := &Session{Peer: peer, host: h, channel: h.traced(ch, peer), direct: direct, limits: limits}
 	if h.Sessions == nil {
 		h.Sessions = make(map[*Session]struct{})
 	}
@@ -120,6 +120,8 @@ func (s *Session) Receive(h *Header, payload []byte) error {
 			s.Landed(h, n, dst.Store(payload))
 		}
 		return err
+	case h.Kind == KindProbe:
+		return s.receiveProbe(h)
 	}
 	return violation(h, "unknown kind")
 }

@@ -78,6 +78,8 @@ type Host struct {
 	// Lost is called by a Session as it fails, with the messages that it never
 	// began to send if another transport may still try them.
 	Lost func(s *Session, untried []*Msg)
+
+	tracing bool // see StartLog
 }
 
 // Opener opens a transport at h.Addr. Its error wraps syscall.EADDRINUSE if the

@@ -31,6 +31,8 @@ const (
 	KindResponse // the end: Op is the Fail, and a short fetch's data is the payload
 
 	KindGate // from a target: Portal has been disabled, if Op is not zero, or enabled
+
+	KindProbe // from an initiator: the session itself responds
 )
 
 // IsRequest reports whether k starts an operation.

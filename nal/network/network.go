@@ -40,6 +40,9 @@ var ErrNoPorts = errors.New("no port is free")
 // Network is a process's presence on one interface. Like the transports, it is
 // used with the engine's lock held.
 type Network struct {
+	// Failed, if set, is told why a peer's operations fail, in place of the log.
+	Failed func(peer nal.Addr, cause error)
+
 	host       *nal.Host
 	names      []string
 	transports []nal.Transport // best first, as names
@@ -177,7 +180,9 @@ func (n *Network) lost(s *nal.Session, untried []*nal.Msg) {
 
 // report says why a peer's operations fail, unless that has just been said.
 func (n *Network) report(peer nal.Addr, cause error) {
-	if now := sys.Now(); now >= n.quietUntil {
+	if n.Failed != nil {
+		n.Failed(peer, cause)
+	} else if now := sys.Now(); now >= n.quietUntil {
 		n.quietUntil = now + reportInterval
 		n.host.Log.Warn("cannot reach a peer", "peer", peer, "reason", cause)
 	}

@@ -24,6 +24,7 @@ type Values struct {
 	Checksum  bool // of payloads
 	Key       string
 	KeyFile   string
+	Unknown   []Unknown
 
 	// Where a key file goes by default. ConfigDir is empty for a user with no home.
 	ConfigDir string
@@ -42,6 +43,9 @@ type Setting struct {
 
 // nals lists the NALs that can be chosen, best first.
 var nals = []string{"shm", "verbs", "tcp", "udp"}
+
+// NALs returns the NALs that can be chosen, best first.
+func NALs() []string { return slices.Clone(nals) }
 
 // MinTimeout is the least that PTL_TIMEOUT can be.
 const MinTimeout = 100 * time.Millisecond
@@ -139,6 +143,7 @@ func Read(environ []string) (*Values, error) {
 		}
 	}
 	v.findFolders(environ)
+	v.Unknown = unknown(environ)
 	return v, nil
 }
 
