@@ -51,6 +51,7 @@ func TestPostedAgreesWithAListWalker(t *testing.T) {
 	indexed := 0
 	rapid.Check(t, func(t *rapid.T) {
 		var posted Posted[thing]
+		var k Key
 		var plain []*thing
 		for id := range 600 {
 			switch step := rapid.IntRange(0, 9).Draw(t, "step"); {
@@ -59,11 +60,17 @@ func TestPostedAgreesWithAListWalker(t *testing.T) {
 				posted.Append(&x.item)
 				plain = append(plain, x)
 			case step < 9:
-				k, refused := keys.Draw(t, "key"), rapid.IntRange(0, 5).Draw(t, "refused")
+				if step%2 == 0 { // otherwise the same key again
+					k = keys.Draw(t, "key")
+				}
+				refused := rapid.IntRange(0, 5).Draw(t, "refused")
 				accept := func(x *thing) bool { return x.id%5 != refused }
 				var want *thing
 				if i := slices.IndexFunc(plain, func(x *thing) bool { return takes(x.item.Pattern, k) && accept(x) }); i >= 0 {
 					want = plain[i]
+				}
+				if got := posted.Oldest(k); got != nil && got != plain[slices.IndexFunc(plain, func(x *thing) bool { return takes(x.item.Pattern, k) })] {
+					t.Fatalf("%v is not the oldest that takes %v", got, k)
 				}
 				if got := posted.Find(k, accept); got != want {
 					t.Fatalf("found %v, want %v", got, want)

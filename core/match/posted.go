@@ -7,14 +7,16 @@ import "portals/nal/mem"
 type Posted[T any] struct {
 	list[T]
 	first, last *table[T]
+	absent      Key // with knownAbsent, a key that no table takes: the same one tends to come again
+	knownAbsent bool
 	byIgnore    map[Key]*table[T]
 	spare       mem.Pool[table[T]]
 }
 
-// Oldest returns the oldest item if that takes k and no table is in use, or else nil.
-// Where it finds anything, it is a quicker Find.
+// Oldest returns the oldest item outside the tables if that takes k and they are known
+// not to, or else nil. Where it finds anything, it is a quicker Find.
 func (p *Posted[T]) Oldest(k Key) *T {
-	if n := p.plain.head; n != nil && p.first == nil && n.item.Takes(k) {
+	if n := p.plain.head; n != nil && (p.first == nil || p.knownAbsent && p.absent == k) && n.item.Takes(k) {
 		return n.item.Value
 	}
 	return nil
@@ -23,8 +25,10 @@ func (p *Posted[T]) Oldest(k Key) *T {
 // Find returns the oldest item that takes k and is accepted, or nil.
 func (p *Posted[T]) Find(k Key, accept func(*T) bool) *T {
 	var best *Item[T]
+	absent := true
 	for t := p.first; t != nil && (best == nil || t.serial < best.serial); t = t.next {
 		c := t.lookup(k)
+		absent = absent && c.head == nil
 		for n := c.head; n != nil && (best == nil || n.item.serial < best.serial); n = c.after(n) {
 			if accept(n.item.Value) {
 				best = n.item
@@ -34,6 +38,7 @@ func (p *Posted[T]) Find(k Key, accept func(*T) bool) *T {
 	if best != nil {
 		return best.Value
 	}
+	p.absent, p.knownAbsent = k, absent
 	passed, n := 0, p.plain.head
 	for ; n != nil && (!n.item.Takes(k) || !accept(n.item.Value)); n = p.plain.after(n) {
 		passed++
@@ -50,6 +55,7 @@ func (p *Posted[T]) Find(k Key, accept func(*T) bool) *T {
 // index moves the oldest count items of the plain chain into tables.
 func (p *Posted[T]) index(count int) {
 	var t *table[T]
+	p.knownAbsent = false
 	for range count {
 		n := p.plain.head
 		if t == nil || t.ignore != n.item.Ignore {
