@@ -31,6 +31,7 @@ const (
 	DefaultReceiveCap = 64 << 20
 
 	// maxUnproven bounds the accepted connections that have yet to prove the key.
+	// Each link allows one more, so that a large job gets in within a few round trips.
 	maxUnproven = 128
 )
 
@@ -118,14 +119,25 @@ func (e *Endpoint) Connect(to nal.Addr) (*nal.Session, error) {
 
 // Accept starts the set-up of a connection that a peer has made.
 func (e *Endpoint) Accept(p Pipe) *Conn {
-	if len(e.unproven) == maxUnproven {
-		e.Shed()
+	if len(e.unproven) >= maxUnproven+len(e.links) {
+		e.makeWay()
 	}
 	e.serial++
 	c := &Conn{e: e, pipe: p, serial: e.serial}
 	e.unproven = append(e.unproven, c)
 	e.start(&c.patience)
 	return c
+}
+
+// makeWay closes an unproven connection. The older half are spared for a strike, or a
+// crowd of real peers would push each other out for ever. The rest take turns, so
+// that strangers cannot keep a peer out by sitting still.
+func (e *Endpoint) makeWay() {
+	victim, timeout := e.unproven[0], e.host.Settings.Timeout
+	if victim.patience == starting || sys.Time(victim.patience)-e.now > timeout-timeout/strikes {
+		victim = e.unproven[len(e.unproven)/2]
+	}
+	victim.close(false)
 }
 
 // Shed closes the oldest connection that has not proven the key, and reports

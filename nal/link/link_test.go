@@ -432,7 +432,7 @@ func TestUnprovenConnectionsAreBoundedInNumberAndTime(t *testing.T) {
 	for range 10 * maxUnproven {
 		strangers = append(strangers, b.accept())
 	}
-	if open() != maxUnproven {
+	if open() != maxUnproven+len(b.e.links) {
 		t.Errorf("%d are open", open())
 	}
 	a.put(b, 8)
