@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 export PTL_IFACE_NAME := lo
 export PORTALS_BUILD_DIR := $(abspath $(BUILD))
 
-.PHONY: all demo test test-clients lint bench clean
+.PHONY: all demo test test-clients soak lint bench clean
 
 all:
 	cmake -B $(BUILD) -DPORTALS_TESTS=ON
@@ -28,6 +28,13 @@ test: all $(VENV)/ready
 test-clients: all $(VENV)/ready
 	openmpi=$$(JOBS=$(JOBS) tests/clients/build-openmpi $(BUILD)) && \
 		PORTALS_OPENMPI=$$openmpi $(VENV)/bin/pytest tests/clients
+
+SOAK_SECONDS ?= 400
+SOAK_SEED ?= $(shell date +%s)
+soak: all
+	for nal in shm tcp udp; do \
+		PTL_NALS=$$nal PTL_LOG_LEVEL=error $(BUILD)/bin/soak $(SOAK_SECONDS) $(SOAK_SEED) || exit; \
+	done
 
 lint: $(VENV)/ready
 	$(GOLANGCI_LINT) run ./...

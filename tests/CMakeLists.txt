@@ -9,6 +9,7 @@ target_link_libraries(conformance PRIVATE Portals::portals Threads::Threads m)
 
 add_subdirectory(guest)
 add_subdirectory(hosts)
+add_subdirectory(soak)
 
 # One run of the whole suite. tests/README.md explains the options.
 function(conformance_run name)

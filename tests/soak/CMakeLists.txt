@@ -1,0 +1,7 @@
+add_executable(soak soak.c traffic.c job.c)
+add_executable(scale scale.c job.c)
+foreach(program soak scale)
+  target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
+  target_compile_options(${program} PRIVATE -std=gnu11 -O1 -Wall -Wextra -Werror)
+  target_link_libraries(${program} PRIVATE Portals::portals)
+endforeach()
