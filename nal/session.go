@@ -140,7 +140,9 @@ func (s *Session) sendControl() (empty bool) {
 		if s.channel.Write(h, mem.Of(payload)) == Full {
 			return false
 		}
-		s.control.Pop()
+		if s.control.Pop(); s.control.Len() == 0 {
+			s.host.spareQueue, s.control = s.control, FrameQueue{}
+		}
 	}
 	return true
 }
@@ -155,6 +157,7 @@ func (s *Session) post(h *Header, payload mem.Region) bool {
 		if outcome := s.channel.Write(h, payload); outcome != Full {
 			return outcome == Written
 		}
+		s.control, s.host.spareQueue = s.host.spareQueue, FrameQueue{}
 	}
 	return s.control.Push(h, payload)
 }

@@ -79,6 +79,9 @@ type Host struct {
 	// began to send if another transport may still try them.
 	Lost func(s *Session, untried []*Msg)
 
+	// spareQueue is the last one that a session emptied, so that idle peers keep none.
+	spareQueue FrameQueue
+
 	tracing bool // see StartLog
 }
 

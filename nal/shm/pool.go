@@ -40,10 +40,12 @@ type heldBlock struct {
 	until  uint32 // it is free once the peer has read this many frames
 }
 
-// reclaim frees the blocks that a peer which has read so many frames is done with.
-func (p *pool) reclaim(l *lease, read uint32) {
+// reclaim frees the blocks that a peer which has read so many of the frames written is
+// done with. A block may be older than any comparison of the counts could tell, so it
+// is kept only if its last frame is among the unread.
+func (p *pool) reclaim(l *lease, read, written uint32) {
 	n := 0
-	for ; n < len(l.blocks) && int32(read-l.blocks[n].until) >= 0; n++ {
+	for ; n < len(l.blocks) && l.blocks[n].until-1-read >= written-read; n++ {
 		p.free = append(p.free, l.blocks[n].offset)
 	}
 	l.blocks = slices.Delete(l.blocks, 0, n)
@@ -61,6 +63,9 @@ func (c *conn) allocate(size uint32) (offset uint32, ok bool) {
 	l.used += (size + cacheLine - 1) &^ (cacheLine - 1)
 	return offset, true
 }
+
+// forgo follows allocate if the frame is not written after all.
+func (c *conn) forgo() { c.lease.blocks[len(c.lease.blocks)-1].until = c.written }
 
 func (c *conn) takeBlock() bool {
 	p, l := &c.t.pool, &c.lease
@@ -92,6 +97,6 @@ func (c *conn) takeBlock() bool {
 func (c *conn) reclaim() {
 	if len(c.lease.blocks) > 0 {
 		c.peerRead = c.peer.read.Load()
-		c.t.pool.reclaim(&c.lease, c.peerRead)
+		c.t.pool.reclaim(&c.lease, c.peerRead, c.written)
 	}
 }

@@ -36,6 +36,7 @@ func (c *conn) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 			return c.full()
 		}
 		if !payload.Load(c.t.pool.memory[offset:]) {
+			c.forgo()
 			return nal.Faulted
 		}
 		binary.LittleEndian.PutUint32(s.inline[:], offset)
