@@ -123,6 +123,7 @@ func (c *conn) arm() (idle bool) {
 // whatever the peer is to see.
 func (c *conn) ring(reason uint32) {
 	if c.peer.wake.Load()&reason != 0 && c.peer.wake.Swap(0) != 0 {
+		c.nudged = c.written // the doorbell rouses it too
 		// If this fails, the peer has rings left to read, or its death is about to be seen.
 		_ = unix.Sendto(c.fd, doorbell, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, nil)
 	}
