@@ -332,7 +332,8 @@ int PtlMEAppend(ptl_handle_ni_t ni_handle, ptl_pt_index_t pt_index, const ptl_me
                 ptl_list_t ptl_list, void *user_ptr, ptl_handle_me_t *me_handle);
 
 /* Removes and frees an entry. Returns PTL_IN_USE while a message or an unexpected
- * header refers to it, and PTL_ARG_INVALID once it has unlinked itself. */
+ * header refers to it, and PTL_ARG_INVALID once it has unlinked itself (except
+ * that the latest persistent entry used up by its own append may be unlinked once). */
 int PtlLEUnlink(ptl_handle_le_t le_handle);
 int PtlMEUnlink(ptl_handle_me_t me_handle);
 
