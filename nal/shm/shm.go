@@ -103,7 +103,9 @@ func (t *Transport) Close() {
 			c.gone = true // every transfer has been revoked
 			c.session.Fail(errGone)
 		}
-		c.close()
+		if c.close(); c.session != nil {
+			c.rouse() // so that it has seen the end before this address can be opened again
+		}
 	}
 	t.host.Poller.Remove(t.listener)
 	for _, fd := range []int{t.listener, t.alarm, t.reserve, t.pool.fd} {
@@ -306,11 +308,16 @@ func (t *Transport) Nudge() {
 	for _, c := range t.active {
 		if c.nudged != c.written && (c.blocked || c.session.Expecting()) && c.peer.read.Load() != c.written && !c.peerPresent() {
 			c.nudged = c.written
-			if c.alarmName == nil {
-				c.alarmName = socketName(c.session.Peer, alarmSuffix)
-			}
-			// If this fails, the peer's progress thread comes round a little later by itself.
-			_ = unix.Sendto(t.alarm, doorbell, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, c.alarmName)
+			c.rouse()
 		}
 	}
+}
+
+// rouse sounds the peer's alarm. If that fails, its progress thread comes round a
+// little later by itself.
+func (c *conn) rouse() {
+	if c.alarmName == nil {
+		c.alarmName = socketName(c.session.Peer, alarmSuffix)
+	}
+	_ = unix.Sendto(c.t.alarm, doorbell, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, c.alarmName)
 }

@@ -130,6 +130,17 @@ func TestWhatWasWrittenOutlivesItsSender(t *testing.T) {
 	}
 }
 
+func TestClosingRousesThePeer(t *testing.T) {
+	_, a, b := pair(t)
+	alarm := []unix.PollFd{{Fd: int32(transport(b).Alarm()), Events: unix.POLLIN}}
+	if sys.Doze(alarm, 0) {
+		t.Fatal("the alarm was sounding already")
+	}
+	if a.Close(); !sys.Doze(alarm, 0) {
+		t.Error("a progress thread on standby would not hear of it until its next tick")
+	}
+}
+
 func TestScribblingCostsOnlyTheLink(t *testing.T) {
 	for seed := range uint64(100) {
 		j, a, b := pair(t)
