@@ -128,6 +128,7 @@ func (p *pipe) advance(e ibv.Event) error {
 	var err error
 	switch e.Kind {
 	case ibv.AddrResolved:
+		p.t.hangUpParked()
 		err = p.id.ResolveRoute(resolveTimeout)
 	case ibv.RouteResolved:
 		if err = p.prepare(); err == nil {
@@ -169,7 +170,18 @@ func rejection(e ibv.Event) error {
 	return cause // it is busy, or is closing
 }
 
+// hangUpParked ends the connections that were cut off, now that there is a path.
+// Sooner, the peer would not have heard, and a message that Soft-RoCE cannot route
+// leaves the device deaf to connections for good (seen on Linux 6.1).
+func (t *transport) hangUpParked() {
+	for _, id := range t.parked {
+		id.Close()
+	}
+	t.parked = nil
+}
+
 func (t *transport) accept(request ibv.Event) {
+	t.hangUpParked()
 	p := t.newPipe(request.ID)
 	err := errStranger
 	if bytes.HasPrefix(request.Data, mark) {

@@ -44,6 +44,7 @@ type pipe struct {
 
 	deadline sys.Time // for the present state
 	timed    bool
+	cutOff   bool // a request has failed, so the path may be down
 	flushed  bool // the device takes no more receive buffers for it
 
 	blocked   bool // Push stopped for lack of room
@@ -226,7 +227,11 @@ func (p *pipe) stop() {
 		_ = p.qp.Modify(&ibv.QPAttr{State: ibv.StateError}, ibv.SetState) // it fails only on a device that is gone
 	}
 	delete(t.byID, p.id)
-	p.id.Close()
+	if p.cutOff {
+		t.parked = append(t.parked, p.id)
+	} else {
+		p.id.Close()
+	}
 	p.abandonMoves()
 	p.state, p.deadline = flushing, sys.Never
 	if p.flushed || p.qp == 0 {

@@ -190,6 +190,7 @@ func (q *queues) complete(c *ibv.Completion) {
 	isDatagram := d != nil && c.QP == d.number
 	switch {
 	case c.Status != ibv.Success && p != nil:
+		p.cutOff = p.cutOff || p.state == up || p.state == failed
 		p.fail(c.Status)
 	case c.Status != ibv.Success && isDatagram:
 		d.failed(c)

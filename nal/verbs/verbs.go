@@ -39,6 +39,8 @@ type transport struct {
 	moves    map[*move]struct{}
 	silent   map[uint32]sys.Time // by nid: until when it is not dialled, or zero if it has ever answered
 
+	parked []ibv.ID // see hangUpParked
+
 	timed   []*pipe  // those with a deadline
 	due     sys.Time // no deadline is earlier
 	waiting []func() // for the completions that have been queued so far
@@ -212,6 +214,7 @@ func (t *transport) shutDown() {
 	for _, p := range t.byQP {
 		p.destroy()
 	}
+	t.hangUpParked()
 	for m := range t.moves {
 		m.unpin()
 	}
