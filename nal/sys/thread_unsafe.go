@@ -28,6 +28,7 @@ func timeout(deadline Time, ts *unix.Timespec) *unix.Timespec {
 // caller from C, locked to its thread, would otherwise need.
 func SleepOn(word *atomic.Uint32, value uint32, deadline Time) {
 	var ts unix.Timespec
+	deadline = min(deadline, Now()+time.Hour) // with no timeout, SA_RESTART would hide a signal
 	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
 		uintptr(unsafe.Pointer(timeout(deadline, &ts))), 0, 0)
 }

@@ -1,5 +1,6 @@
 /* The host's signals stay the host's. */
 #include "guest.h"
+#include "spawn.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -259,7 +260,7 @@ CASE(a_blocked_signal_waits_for_the_host, 0)
 static void wait_for_the_timer(void (*handler)(int), int outcome)
 {
     ptl_event_t event;
-    handle(SIGALRM, handler, 0);
+    handle(SIGALRM, handler, SA_RESTART);
     set_timer(50000);
     RETURNS(outcome, PtlEQWait(target_eq, &event));
     set_timer(0);
@@ -274,6 +275,27 @@ static void abort_waits(int number)
 CASE(a_handler_may_abort_the_wait_that_it_interrupted, ALONE)
 {
     wait_for_the_timer(abort_waits, PTL_ABORTED);
+    close_ni();
+}
+
+static void *wait_for_the_abort(void *unused)
+{
+    RETURNS(PTL_ABORTED, PtlEQWait(initiator_eq, &(ptl_event_t){0}));
+    return unused;
+}
+
+/* The second thread to wait sleeps on a futex, which the kernel may restart. */
+CASE(a_handler_may_abort_a_wait_behind_another_threads, ALONE)
+{
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    pthread_t first = spawn(wait_for_the_abort, 0);
+    pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+    sleep_us(DOZE_US);
+    wait_for_the_timer(abort_waits, PTL_ABORTED);
+    join(first);
     close_ni();
 }
 
