@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 export PTL_IFACE_NAME := lo
 export PORTALS_BUILD_DIR := $(abspath $(BUILD))
 
-.PHONY: all demo test test-clients soak lint bench clean
+.PHONY: all demo test test-clients test-verbs soak lint bench clean
 
 all:
 	cmake -B $(BUILD) -DPORTALS_TESTS=ON
@@ -35,6 +35,9 @@ soak: all
 	for nal in shm tcp udp; do \
 		PTL_NALS=$$nal PTL_LOG_LEVEL=error $(BUILD)/bin/soak $(SOAK_SECONDS) $(SOAK_SEED) || exit; \
 	done
+
+test-verbs: all $(VENV)/ready
+	tests/verbs/run $(ARGS)
 
 lint: $(VENV)/ready
 	$(GOLANGCI_LINT) run ./...

@@ -64,7 +64,7 @@ var levels = map[string]slog.Level{
 // All declares every setting.
 var All = []Setting{
 	{
-		Name: "PTL_NALS", Default: "shm,tcp", parse: parseNALs,
+		Name: "PTL_NALS", Default: "shm,verbs,tcp", parse: parseNALs,
 		Help: "The transports to use, separated by commas. self is always on.",
 	},
 	{

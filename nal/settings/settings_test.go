@@ -19,7 +19,7 @@ func read(t *testing.T, environ ...string) *Values {
 
 func TestDefaults(t *testing.T) {
 	v := read(t, "PTL_NALS= ", "PTL_TIMEOUT=")
-	if !slices.Equal(v.NALs, []string{"shm", "tcp"}) || v.NALsNamed || v.Timeout != 30*time.Second ||
+	if !slices.Equal(v.NALs, []string{"shm", "verbs", "tcp"}) || v.NALsNamed || v.Timeout != 30*time.Second ||
 		v.Checksum || v.LogLevel != slog.LevelWarn || v.ConfigDir != "" || v.TempDir != "/tmp" {
 		t.Errorf("%+v", v)
 	}
