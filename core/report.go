@@ -15,7 +15,7 @@ import (
 // report describes the interface for portals stat.
 func (d *device) report() *status.Report {
 	d.e.catchUp()
-	r := status.Describe(&d.host)
+	r := d.net.Report()
 	oldest := d.e.oldestEntries()
 	for _, n := range d.nis {
 		if n == nil {

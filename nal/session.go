@@ -122,6 +122,8 @@ func (s *Session) Receive(h *Header, payload []byte) error {
 		return err
 	case h.Kind == KindProbe:
 		return s.receiveProbe(h)
+	case h.Kind == KindRelay:
+		return s.receiveRelay(h, payload)
 	}
 	return violation(h, "unknown kind")
 }

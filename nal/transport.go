@@ -82,6 +82,9 @@ type Host struct {
 	// spareQueue is the last one that a session emptied, so that idle peers keep none.
 	spareQueue FrameQueue
 
+	// Relayed, if set, takes the KindRelay frames, as Session.Receive takes others.
+	Relayed func(s *Session, h *Header, payload []byte) error
+
 	tracing bool // see StartLog
 }
 

@@ -33,6 +33,7 @@ const (
 	KindGate // from a target: Portal has been disabled, if Op is not zero, or enabled
 
 	KindProbe // from an initiator: the session itself responds
+	KindRelay // between neighbours, about a tunnel through gateways
 )
 
 // IsRequest reports whether k starts an operation.

@@ -10,3 +10,11 @@ add_custom_target(portals-command ALL
   VERBATIM)
 
 install(PROGRAMS ${command} DESTINATION ${CMAKE_INSTALL_BINDIR})
+
+# The unit names the program's path, which is known only when it is installed.
+set(unit ${CMAKE_CURRENT_BINARY_DIR}/portals-router.service)
+install(CODE "
+  get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}\" ABSOLUTE)
+  get_filename_component(bindir \"${CMAKE_INSTALL_BINDIR}\" ABSOLUTE BASE_DIR \"\${prefix}\")
+  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/portals-router.service.in\" \"${unit}\" @ONLY)")
+install(FILES ${unit} DESTINATION lib/systemd/system)

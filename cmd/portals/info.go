@@ -107,6 +107,7 @@ func gather(ctx context.Context, environ []string) *info {
 	}
 	if err == nil {
 		in.tryNALs(ctx, values, chosen)
+		in.checkRoutes(values)
 	} else {
 		in.fail(err, "correct the setting, or unset it")
 	}

@@ -1,4 +1,4 @@
-// Command portals inspects Portals processes and their network.
+// Command portals inspects Portals processes and their network, and is the gateway between networks.
 package main
 
 import (
@@ -56,11 +56,11 @@ func plain(text string) string {
 func main() {
 	out := &output{Writer: os.Stdout}
 	root := &cobra.Command{
-		Use: "portals", Short: "Inspect Portals processes and their network", Version: version,
+		Use: "portals", Short: "Inspect Portals processes and their network, or be a gateway", Version: version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.PersistentFlags().BoolVar(&out.json, "json", false, "print JSON, one value a line")
-	root.AddCommand(infoCommand(out), pingCommand(out), statCommand(out))
+	root.AddCommand(infoCommand(out), pingCommand(out), statCommand(out), routerCommand(out))
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process

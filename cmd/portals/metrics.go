@@ -82,6 +82,12 @@ func (a answer) collect(metrics chan<- prometheus.Metric) {
 			emit(name+"_total", "The statistic "+name+".", float64(value), nil)
 		}
 	}
+	for name, value := range a.Router {
+		emit("router_"+name, "The router's count of "+strings.TrimSuffix(name, "_total")+".", float64(value), nil)
+	}
+	for _, g := range a.Gateways {
+		emit("gateway_state", "What is known of each gateway.", 1, prometheus.Labels{"gateway": g.Address, "state": g.State})
+	}
 	peers := map[string]float64{}
 	var awaiting, queued, credit, entries, headers float64
 	for _, p := range a.Peers {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +14,7 @@ import (
 	"portals/nal"
 	"portals/nal/network"
 	"portals/nal/settings"
+	"portals/nal/status"
 	"portals/nal/sys"
 )
 
@@ -28,6 +31,7 @@ type pingResult struct {
 	From    string    `json:"from"`
 	NAL     string    `json:"nal,omitempty"`
 	Route   []string  `json:"route"`
+	Carrier string    `json:"gateway_nal,omitempty"` // to the first gateway
 	Connect float64   `json:"connect_us,omitempty"`
 	Times   []float64 `json:"round_trips_us"`
 	Error   string    `json:"error,omitempty"`
@@ -69,11 +73,13 @@ func pingCommand(out *output) *cobra.Command {
 }
 
 func ping(ctx context.Context, target nal.Addr, o pingOptions) (*pingResult, error) {
-	values, err := readSettings()
+	values, err := settings.Read(os.Environ())
 	if err != nil {
 		return nil, err
 	}
-	values.Timeout = o.timeout
+	if values.Timeout = o.timeout; !values.NALsNamed {
+		values.NALs = settings.NALs()
+	}
 	iface, err := network.Choose(values.Ifaces, 0)
 	if err != nil {
 		return nil, err
@@ -106,12 +112,25 @@ func ping(ctx context.Context, target nal.Addr, o pingOptions) (*pingResult, err
 			r.Times = append(r.Times, microseconds)
 		case s != nil:
 			r.Connect, r.NAL = microseconds, s.NAL()
+			r.trace(n.Report().Peers)
 		}
 		if err == nil && o.interval > 0 && i > 0 && i < o.count {
 			st.run(sys.Now()+o.interval, func() bool { return ctx.Err() != nil })
 		}
 	}
 	return r, nil
+}
+
+// trace fills in the route from the pinger's peers, of which only the target can be routed.
+func (r *pingResult) trace(peers []status.Peer) {
+	for _, p := range peers {
+		r.Route = append(r.Route, p.Route...)
+	}
+	for _, p := range peers {
+		if len(r.Route) > 0 && p.Address == r.Route[0] {
+			r.Carrier = p.NAL
+		}
+	}
 }
 
 func roundTrip(ctx context.Context, st *station, n *network.Network, target nal.Addr, timeout time.Duration) (took time.Duration, err error) {
@@ -134,11 +153,11 @@ func roundTrip(ctx context.Context, st *station, n *network.Network, target nal.
 
 func (r *pingResult) print(w columns) {
 	if r.NAL != "" {
-		route := "directly"
+		route := "over " + r.NAL + ", directly"
 		if len(r.Route) > 0 {
-			route = fmt.Sprint("through ", r.Route)
+			route = "over " + r.Carrier + ", through " + strings.Join(r.Route, ", then ")
 		}
-		w.line("%s answers %s over %s, %s; connecting took %.0f µs", r.Target, r.From, r.NAL, route, r.Connect)
+		w.line("%s answers %s %s; connecting took %.0f µs", r.Target, r.From, route, r.Connect)
 	}
 	if times := slices.Sorted(slices.Values(r.Times)); len(times) > 0 {
 		w.line("%d round trips: least %.1f, median %.1f, most %.1f µs", len(times), times[0], times[len(times)/2], times[len(times)-1])

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,6 +40,13 @@ func (in *info) warn(remedy, format string, args ...any) {
 func (in *info) checkNames(values *settings.Values) {
 	for _, u := range values.Unknown {
 		in.warn(either(u.Suggestion != "", "did you mean "+u.Suggestion+"?", "unset it"), "%s is not a setting, and is ignored", u.Name)
+	}
+}
+
+func (in *info) checkRoutes(values *settings.Values) {
+	carries := func(n nalInfo) bool { return n.Enabled && n.Works && n.Name != "self" && n.Name != "shm" }
+	if len(values.Routes) > 0 && !slices.ContainsFunc(in.NALs, carries) {
+		in.fail(errors.New("PTL_ROUTES is set, but no NAL reaches a gateway"), "add tcp, udp or verbs to PTL_NALS")
 	}
 }
 

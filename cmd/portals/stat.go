@@ -153,6 +153,10 @@ func (a answer) print(w columns, detailed bool) {
 	}
 	w.line("process %d (%s) at %s on %s", a.Process, plain(a.Program), a.Address, plain(a.Iface))
 	counted(w, a.Stats)
+	counted(w, a.Router)
+	for _, g := range a.Gateways {
+		w.line("  gateway %s\t%s", g.Address, g.State)
+	}
 	if len(a.Peers) > 0 {
 		w.line("\n  PEER\tNAL\tAWAITING\tARRIVING\tQUEUED BYTES\tCREDIT USED")
 	}
@@ -161,7 +165,8 @@ func (a answer) print(w columns, detailed bool) {
 		if p.Credit > 0 {
 			credit = fmt.Sprintf("%d of %d", p.CreditUsed, p.Credit)
 		}
-		w.line("  %s\t%s\t%d\t%d\t%d\t%s", p.Address, p.NAL, p.Awaiting, p.Arriving, p.QueuedBytes, credit)
+		w.line("  %s\t%s\t%d\t%d\t%d\t%s", p.Address,
+			strings.Join(append([]string{p.NAL}, p.Route...), " via "), p.Awaiting, p.Arriving, p.QueuedBytes, credit)
 	}
 	for _, n := range a.NIs {
 		w.line("\n  NI: %s, %s", either(n.Matching, "matching", "no matching"), either(n.Logical, "logical", "physical"))

@@ -36,15 +36,6 @@ func newStation(ctx context.Context) (*station, error) {
 	return &station{poller: poller, unwatch: context.AfterFunc(ctx, poller.Kick)}, nil
 }
 
-// readSettings is settings.Read, but enables every NAL that works unless some are named.
-func readSettings() (*settings.Values, error) {
-	values, err := settings.Read(os.Environ())
-	if err == nil && !values.NALsNamed {
-		values.NALs = settings.NALs()
-	}
-	return values, err
-}
-
 func (st *station) open(values *settings.Values, iface network.Iface, pid uint32) (*nal.Host, *network.Network, error) {
 	h := &nal.Host{UID: uint32(os.Geteuid()), Settings: values, Poller: st.poller, Sink: st}
 	h.StartLog(os.Stderr)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"portals/nal"
+	"portals/nal/route"
 	"portals/nal/self"
 	"portals/nal/shm"
 	"portals/nal/sys"
@@ -46,6 +47,7 @@ type Network struct {
 	host       *nal.Host
 	names      []string
 	transports []nal.Transport // best first, as names
+	relay      *route.Relay    // one of them, if there are routes
 	routes     map[nal.Addr]*nal.Session
 	last       *nal.Session // the latest answer from routes
 	quietUntil sys.Time     // no failure is logged before then
@@ -96,11 +98,14 @@ func (n *Network) open(addr nal.Addr) error {
 		}
 		n.names, n.transports = append(n.names, name), append(n.transports, t)
 	}
-	return nil
+	return n.openRoutes()
 }
 
 // Close frees the transports. The caller has cancelled every session.
 func (n *Network) Close() {
+	if n.relay != nil {
+		n.relay.Close() // ahead of its carriers
+	}
 	for _, t := range slices.Backward(n.transports) {
 		t.Close()
 	}

@@ -24,6 +24,7 @@ type Values struct {
 	Checksum  bool // of payloads
 	Key       string
 	KeyFile   string
+	Routes    []Route // longest prefix first
 	Unknown   []Unknown
 
 	// Where a key file goes by default. ConfigDir is empty for a user with no home.
@@ -87,6 +88,10 @@ var All = []Setting{
 			v.LogLevel = level
 			return nil
 		},
+	},
+	{
+		Name: "PTL_ROUTES", parse: parseRoutes,
+		Help: "The gateways to other networks, as in 10.2.0.0/16 via 10.1.0.253, 10.1.0.254; default via 10.1.0.1.",
 	},
 	{
 		Name: "PTL_PORT_RANGE", Default: "32768-60999", parse: parsePorts,

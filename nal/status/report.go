@@ -21,12 +21,24 @@ type Report struct {
 	Stats   map[string]uint64 `json:"stats"`
 	Peers   []Peer            `json:"peers"`
 	NIs     []NI              `json:"nis,omitempty"`
+
+	Gateways []Gateway `json:"gateways,omitempty"`
+	// Router holds a router's counts, in the report of its first interface. Those whose
+	// names end in _total only rise.
+	Router map[string]uint64 `json:"router,omitempty"`
+}
+
+// Gateway is one that PTL_ROUTES names.
+type Gateway struct {
+	Address string `json:"address"`
+	State   string `json:"state"` // up, down or unchecked
 }
 
 // Peer is a session.
 type Peer struct {
-	Address string `json:"address"`
-	NAL     string `json:"nal"`
+	Address string   `json:"address"`
+	NAL     string   `json:"nal"`
+	Route   []string `json:"route,omitempty"` // the gateways, from here to the peer
 	nal.Load
 }
 
