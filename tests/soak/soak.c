@@ -110,7 +110,7 @@ static void run_phase(unsigned ticks, struct usage usage[SURVIVORS])
 /* The slack is for the collector's cycle, the pools' high-water marks, and each peer's second connection and pidfds. */
 static void check_flat(int r, struct usage before, struct usage after)
 {
-    REQUIRE(after.private_kib + after.shared_kib < before.private_kib + before.shared_kib + 32 * 1024 &&
+    REQUIRE(after.private_kib < before.private_kib + 16 * 1024 && after.shared_kib < before.shared_kib + 32 * 1024 &&
                 after.descriptors <= before.descriptors + 4 * RANKS && after.threads <= before.threads + 6,
             "rank %d has grown", r);
 }
