@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Buffers are registered in slabs of this many, or of a quarter or a sixteenth if
+	// Buffers are registered in slabs of this many, or of as few as two if
 	// locked memory is short. Each direction has at most maxSlabs.
 	largestSlab = 64
 	maxSlabs    = 16
