@@ -168,7 +168,7 @@ func drain(st *station, relay *route.Relay, deadline sys.Time) {
 	for quiet := false; !quiet && sys.Now() < deadline; {
 		before, _ := relay.Traffic()
 		st.run(min(deadline, sys.Now()+drainQuiet), func() bool { return false })
-		after, queued := relay.Traffic()
-		quiet = after == before && queued == 0 && !slices.ContainsFunc(st.transports, nal.Transport.Unsent)
+		after, delivered := relay.Traffic()
+		quiet = after == before && delivered
 	}
 }

@@ -53,8 +53,15 @@ func (r *Relay) Drain() {
 	}
 }
 
-// Traffic returns the bytes that a router has forwarded, and how many of them it still holds.
-func (r *Relay) Traffic() (forwarded uint64, queued int) { return r.forwarded, r.queued }
+// Traffic returns the bytes that a router has forwarded, and whether its neighbours have them all.
+func (r *Relay) Traffic() (forwarded uint64, delivered bool) {
+	for session := range r.hops {
+		if session.Blocked() || session.Load().CreditUsed > 0 {
+			return r.forwarded, false
+		}
+	}
+	return r.forwarded, r.queued == 0
+}
 
 // refusal returns why this process forwards no new tunnel, or fine.
 func (r *Relay) refusal() reason {

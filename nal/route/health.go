@@ -147,7 +147,7 @@ func (r *Relay) check(g *gateway) {
 	}
 	switch {
 	case h == nil:
-	case g.missed > maxMissed && h.heard: // what it has not acknowledged must not delay this process's exit
+	case g.missed > maxMissed && h.heard: // a new connection may work where this one is stuck
 		for _, c := range g.side.Carriers {
 			c.Abandon(g.addr, errSilent)
 		}
