@@ -16,7 +16,11 @@ import (
 
 func TestOnlyTheSameUserIsAnswered(t *testing.T) {
 	if os.Geteuid() != 0 {
-		t.Skip("acting as another user needs root")
+		const need = "acting as another user needs root"
+		if os.Getenv("CI") == "true" {
+			t.Fatal(need)
+		}
+		t.Skip(need)
 	}
 	poller, err := sys.NewPoller()
 	if err != nil {
