@@ -145,8 +145,16 @@ def test_a_slow_receiver_stops_nobody_else_and_buffers_stay_bounded(site, hosts,
     slow_host = site.host_on(2, number=2)
     site.switch.run(f"tc qdisc add dev {slow_host.port}n2 root tbf rate 1mbit burst 16k latency 100ms")
     slow, quick = slow_host.actor(), hosts[1].actor()
-    for sender in [hosts[0].actor() for _ in range(5)]:
+    # Every request must be ahead of the first sender's data, which takes the slow link a quarter of a minute.
+    senders = [hosts[0].actor() for _ in range(5)]
+    assert [sender.ask("copy", slow, 8, 1) for sender in senders] == [(2, 0)] * 5
+    slow.popen.send_signal(signal.SIGSTOP)
+    for sender in senders:
         sender.tell("copy", slow, 8 * MIB, 1)
+    eventually(
+        lambda: all(site.portals(hosts[0], "stat", s.popen.pid)[0]["stats"]["messages_sent"] == 3 for s in senders)
+    )
+    slow.popen.send_signal(signal.SIGCONT)
     eventually(lambda: site.counts(router)["tunnels_cut_total"] > 0)
     assert hosts[0].actor().ask("copy", quick, 4 * MIB, 2) == (4, 0)
     assert site.counts(router)["buffered_bytes"] <= 2 * MIB
