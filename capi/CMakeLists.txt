@@ -8,10 +8,11 @@ set(engine ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${PORTALS_ENGINE_FILE})
 
 # Defaults for a runtime that is a guest in someone else's process:
 #   asyncpreemptoff                    it sends the host's threads no signals
+#   disablethp                         its small heap is not rounded up to huge pages
 #   gcshrinkstackoff                   a stack keeps its room for the host's signal handlers
 #   invalidptr, cgocheck               a user's address may be anything, and is never Go's
 #   containermaxprocs, updatemaxprocs  the engine sets GOMAXPROCS, and no cgroup file stays open
-set(godebug asyncpreemptoff=1,gcshrinkstackoff=1,invalidptr=0,cgocheck=0,containermaxprocs=0,updatemaxprocs=0)
+set(godebug asyncpreemptoff=1,disablethp=1,gcshrinkstackoff=1,invalidptr=0,cgocheck=0,containermaxprocs=0,updatemaxprocs=0)
 
 set(tags netgo,osusergo)
 include(CheckSymbolExists)

@@ -22,6 +22,8 @@ func Map(fd, size, protection int) ([]byte, error) {
 	}
 	if fd >= 0 {
 		_ = unix.Madvise(b, unix.MADV_DONTFORK) // only saves the child some memory
+	} else {
+		_ = unix.Madvise(b, unix.MADV_NOHUGEPAGE) // one touch could take 2 MiB; it fails where there are none
 	}
 	return b, nil
 }

@@ -204,6 +204,19 @@ def test_a_stopped_peer_goes_on_where_it_was(guest):
     assert (b.sum(), failed) == (added, 0)
 
 
+def test_a_gateway_from_tcp_to_verbs(guest, build_dir):
+    command = [build_dir / "bin" / "portals", "router", "--iface=lo=tcp", "--iface=veth0=verbs"]
+    router = Actor(guest, command, {"PTL_KEY": "the guest's"})
+    assert "routing on lo" in router.answer(), router.log()
+    a = guest.actor(0, PTL_IFACE_NAME="lo", PTL_NALS="tcp", PTL_ROUTES="198.51.100.0/24 via 127.0.0.1")
+    b = guest.actor(1, PTL_ROUTES="127.0.0.0/8 via 198.51.100.1")
+    for one, other in [(a, b), (b, a)]:
+        assert one.ask("add", other, 64) == (64, 0)
+        assert one.ask("copy", other, MIB + 1, 1) == (2, 0)
+        assert (one.nal(other), one.stat("bytes_direct")) == ("routed", 0)
+
+
+# This comes last, since the device does not come back.
 def test_a_device_that_is_removed_gives_way_to_tcp(guest):
     """Last, since the guest is left with one device."""
     a, b = guest.default_pair()
@@ -216,15 +229,3 @@ def test_a_device_that_is_removed_gives_way_to_tcp(guest):
     for actor in (a, b):
         actor.kill()
     assert removal.wait() == 0
-
-
-def test_a_gateway_from_tcp_to_verbs(guest, build_dir):
-    command = [build_dir / "bin" / "portals", "router", "--iface=lo=tcp", "--iface=veth0=verbs"]
-    router = Actor(guest, command, {"PTL_KEY": "the guest's"})
-    assert "routing on lo" in router.answer(), router.log()
-    a = guest.actor(0, PTL_IFACE_NAME="lo", PTL_NALS="tcp", PTL_ROUTES="198.51.100.0/24 via 127.0.0.1")
-    b = guest.actor(1, PTL_ROUTES="127.0.0.0/8 via 198.51.100.1")
-    for one, other in [(a, b), (b, a)]:
-        assert one.ask("add", other, 64) == (64, 0)
-        assert one.ask("copy", other, MIB + 1, 1) == (2, 0)
-        assert (one.nal(other), one.stat("bytes_direct")) == ("routed", 0)
