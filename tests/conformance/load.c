@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #define COUNTED (PTL_ME_EVENT_CT_COMM | PTL_ME_EVENT_COMM_DISABLE)
@@ -127,6 +128,8 @@ CASE(rule22_a_million_unexpected_headers, ALONE | LENGTHY)
 
 CASE(rule22_an_ni_takes_memory_only_as_used, UNOPENED)
 {
+    /* Older kernels give a whole huge page to any thread whose stack happens to be aligned. */
+    CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
     size_t before = resident();
     open_fixture(NULL);
     new_eq(1000000);
