@@ -156,6 +156,9 @@ func (e *Engine) spin(w *waiter, deadline sys.Time) (satisfied bool) {
 		if e.satisfied(w) {
 			return true
 		}
+		if !worked {
+			mem.Relax()
+		}
 		if len(e.waiters) > 1 {
 			e.wakeOthers()
 		}
