@@ -234,13 +234,20 @@ func (p *pipe) proposal() (ibv.ConnParam, []byte) {
 	return param, le.AppendUint32(le.AppendUint32(bytes.Clone(mark), d.number), d.key)
 }
 
-// start makes the queue pair ready to receive and send, given the peer's proposal.
-func (p *pipe) start(proposal []byte) error {
+// parseProposal returns the number and the key of the peer's datagram queue pair.
+func parseProposal(proposal []byte) (qp, key uint32, err error) {
 	rest, ok := bytes.CutPrefix(proposal, mark)
 	if !ok || len(rest) < 8 {
-		return errStranger
+		return 0, 0, errStranger
 	}
-	p.remoteQP, p.remoteKey = le.Uint32(rest), le.Uint32(rest[4:])
+	return le.Uint32(rest), le.Uint32(rest[4:]), nil
+}
+
+// start makes the queue pair ready to receive and send, given the peer's proposal.
+func (p *pipe) start(proposal []byte) (err error) {
+	if p.remoteQP, p.remoteKey, err = parseProposal(proposal); err != nil {
+		return err
+	}
 	for _, state := range []uint32{ibv.StateRTR, ibv.StateRTS} {
 		attr, mask, err := p.id.QPAttr(state)
 		if err != nil {
