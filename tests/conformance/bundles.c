@@ -40,7 +40,7 @@ CASE(ending_a_bundle_sends_it, 0)
         launch();
         OK(PtlEndBundle(ni));
     }
-    TARGET EVENTUALLY(memcmp(remote, pattern, 8) == 0);
+    TARGET ARRIVES(remote, pattern, 8);
     INITIATOR await_op(OP(), PTL_NI_OK);
 }
 
@@ -188,7 +188,7 @@ CASE(a_claim_fires_a_trigger_with_no_further_call, 0)
         EVENTUALLY(board[0] || (is_initiator && sink[7]));
     }
     INITIATOR {
-        EVENTUALLY(memcmp(sink, pattern, 8) == 0);
+        ARRIVES(sink, pattern, 8);
         board[0] = 1;
     }
 }

@@ -49,6 +49,16 @@ void check_bytes(const void *got, const void *wanted, size_t n)
     fail("byte %zu of %zu is %#x, not %#x", at, n, a[at], b[at]);
 }
 
+void await_bytes(const volatile void *got, const void *wanted, size_t n)
+{
+    const volatile unsigned char *a = got;
+    const unsigned char *b = wanted;
+    for (size_t at = 0; at < n; at++)
+        while (a[at] != b[at])
+            sleep_us(50);
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
 void check_filled(const void *got, unsigned char wanted, size_t n)
 {
     if (n > 0) {

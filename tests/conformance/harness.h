@@ -125,6 +125,11 @@ void check_filled(const void *got, unsigned char wanted, size_t n);
 /* Waits, with no call to the library; the case's timeout ends it. */
 #define EVENTUALLY(condition) for (HERE; !(condition); sleep_us(50)) atomic_thread_fence(memory_order_seq_cst)
 
+/* Waits likewise until each of n bytes has been seen as wanted. memcmp will not do: it
+ * reads a differing byte a second time, and returns 0 if that has just been written. */
+#define ARRIVES(got, wanted, n) (HERE, await_bytes((got), (wanted), (n)))
+void await_bytes(const volatile void *got, const void *wanted, size_t n);
+
 void sleep_us(long microseconds);
 double now(void); /* in seconds */
 

@@ -55,10 +55,10 @@ CASE(operations_complete_while_nobody_makes_calls, 0)
     for (size_t i = 1; i < LENGTHS; i++) {
         if (is_initiator)
             launch(.put_md = from, .put_offset = i, .length = lengths[i], .ack_req = PTL_NO_ACK_REQ);
-        TARGET EVENTUALLY(memcmp(remote, pattern + i, lengths[i]) == 0);
+        TARGET ARRIVES(remote, pattern + i, lengths[i]);
         INITIATOR {
             launch(.kind = PTLX_GET, .get_md = to, .length = lengths[i]);
-            EVENTUALLY(memcmp(sink, pattern + i, lengths[i]) == 0);
+            ARRIVES(sink, pattern + i, lengths[i]);
         }
     }
     EVENTUALLY(PtlMDRelease(from) == PTL_OK);
