@@ -235,7 +235,7 @@ func (s *Session) receiveResponse(h *Header, payload []byte) error {
 		return violation(h, "a response with a bad length or verdict")
 	case r.Fail != OK:
 	case x != nil:
-		if r.Length > 0 && (x.streaming && x.moved != r.Length || !x.streaming && !x.direct) {
+		if x.streaming && (x.moved != r.Length || x.moved != x.Region.Len()) || !x.streaming && !x.direct && r.Length > 0 {
 			return violation(h, "a response ahead of the data")
 		}
 	case m.Kind.Fetches():

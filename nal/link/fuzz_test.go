@@ -6,52 +6,41 @@ import (
 	"time"
 
 	"portals/nal"
-	"portals/nal/mem"
+	"portals/nal/naltest"
 )
-
-// permissive takes whatever request it is given, and counts.
-type permissive struct {
-	buffer           [4096]byte
-	requests, parsed int
-	open             int // messages of its own
-}
-
-func (p *permissive) Deliver(s *nal.Session, h *nal.Header, _ []byte) {
-	if p.requests++; h.WantsResponse() {
-		s.Respond(h, nal.Result{}, mem.Region{})
-	}
-}
-
-func (p *permissive) Parse(_ *nal.Session, h *nal.Header, x *nal.Transfer) nal.Result {
-	p.requests++
-	p.parsed++
-	x.Region = mem.Of(p.buffer[:min(h.Length, uint64(len(p.buffer)))])
-	return nal.Result{Length: x.Region.Len()}
-}
-
-func (p *permissive) Finalize(*nal.Transfer, nal.Fail) { p.parsed-- }
-func (p *permissive) Sent(*nal.Msg)                    {}
-func (p *permissive) Complete(*nal.Msg, nal.Result)    { p.open-- }
 
 // victim returns a node with a call of each kind outstanding to its peer, which
 // from then on sends only what the test makes up.
 func victim(t *testing.T, datagrams bool) (w *world, n, peer *node, check func()) {
 	w = newWorld(t, 1, datagrams)
 	n, peer = w.pair()
-	sink := new(permissive)
-	n.Host.Sink, peer.dead = sink, true
+	witness := naltest.NewWitness(t)
+	n.Host.Sink, peer.dead = witness, true
 	for _, kind := range []nal.Kind{nal.KindPut, nal.KindGet} {
-		for _, length := range []int{8, Eager + 1} {
-			sink.open++
-			n.send(peer, w.NewOp(kind, length, nal.FlagRespond))
+		for _, length := range []uint64{8, Eager + 1} {
+			witness.Send(n.e.links[peer.Host.Addr].session, kind, length, nal.FlagRespond)
 		}
 	}
+	n.e.Flush(w.now)
 	n.poll()
 	return w, n, peer, func() {
+		n.checkLent()
 		w.severed = true
 		w.pass(time.Minute)
-		if n.e.Close(); sink.open != 0 || sink.parsed != 0 || n.e.holding != 0 {
-			t.Errorf("%d messages and %d transfers did not end once; %d bytes are held", sink.open, sink.parsed, n.e.holding)
+		if n.e.Close(); n.e.holding != 0 {
+			t.Errorf("%d bytes are held", n.e.holding)
+		}
+		witness.Check()
+	}
+}
+
+func (n *node) witness() *naltest.Witness { return n.Host.Sink.(*naltest.Witness) }
+
+// checkLent holds that a victim could send no buffer that it has handed back.
+func (n *node) checkLent() {
+	for _, l := range n.e.links {
+		for _, p := range l.log.pieces {
+			n.witness().Reading(p.data)
 		}
 	}
 }
@@ -101,10 +90,19 @@ func FuzzFrames(f *testing.F) {
 		frameBytes(envelope{}, nal.Header{Kind: nal.KindGrant, Cookie: 1, Length: 5}, 0),
 		frameBytes(envelope{}, nal.Header{Kind: nal.KindResponse, Cookie: 2, Length: 8}, 8),
 		frameBytes(envelope{}, nal.Header{Kind: nal.KindGet, Length: 9, Flags: long}, 0),
-		frameBytes(envelope{}, nal.Header{Kind: nal.KindDone}, 0),
+		frameBytes(envelope{}, nal.Header{Kind: nal.KindDone, Op: uint8(nal.Segv)}, 0),
 		frameBytes(envelope{}, nal.Header{Kind: nal.KindGate, Op: 1}, 0),
 		frameBytes(envelope{flags: flagBare | flagBye}, nal.Header{}, 0),
 	), uint8(40))
+	// These two say that all the data has come, and acknowledge none of it.
+	f.Add(slices.Concat(
+		frameBytes(envelope{}, nal.Header{Kind: nal.KindGrant, Cookie: 1, Length: 5}, 0),
+		frameBytes(envelope{}, nal.Header{Kind: nal.KindResponse, Cookie: 1, Length: 5}, 0),
+	), uint8(255))
+	f.Add(slices.Concat(
+		frameBytes(envelope{}, nal.Header{Kind: nal.KindGet, Length: 9, Flags: long}, 0),
+		frameBytes(envelope{}, nal.Header{Kind: nal.KindDone}, 0),
+	), uint8(255))
 	f.Fuzz(func(t *testing.T, b []byte, cut uint8) {
 		_, n, peer, check := victim(t, false)
 		l := n.e.links[peer.Host.Addr]
@@ -117,6 +115,7 @@ func FuzzFrames(f *testing.F) {
 		for piece := range slices.Chunk(b, int(cut)+1) {
 			c.Receive(piece)
 			n.poll()
+			n.checkLent()
 		}
 		check()
 	})
@@ -137,11 +136,11 @@ func FuzzDatagrams(f *testing.F) {
 		w, n, peer, check := victim(t, true)
 		flow := peer.flowTo(n)
 		for _, b := range [][]byte{slices.Clone(first), slices.Clone(second)} {
-			before := n.Host.Sink.(*permissive).requests
+			before := n.witness().Requests
 			if len(b) >= overhead {
 				le.PutUint64(b[idAt:], flow.id)
 			}
-			if n.mux.Receive(peer.address(), b, w.now); n.Host.Sink.(*permissive).requests != before {
+			if n.mux.Receive(peer.address(), b, w.now); n.witness().Requests != before {
 				t.Fatal("a stranger's datagram was delivered")
 			}
 			n.mux.Bounced(b, errReset)

@@ -124,7 +124,7 @@ func (l *Link) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 			return nal.Faulted
 		}
 		l.append(&v, h, l.log.reserve(headSize))
-		l.log.lend(payload)
+		l.log.lend(h, payload)
 		l.urgent = true
 	} else {
 		b := l.log.reserve(headSize + int(v.length))

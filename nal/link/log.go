@@ -1,8 +1,10 @@
 package link
 
 import (
+	"slices"
 	"sort"
 
+	"portals/nal"
 	"portals/nal/mem"
 )
 
@@ -52,7 +54,14 @@ func (p *blockPool) put(b *block) {
 type piece struct {
 	end   uint64 // the offset that follows it
 	data  mem.Region
-	block *block // nil if data is the user's
+	block *block  // nil if data is the user's
+	owner message // if so
+}
+
+// message names a long message by the frame with which the peer ends it.
+type message struct {
+	end    nal.Kind
+	cookie uint16
 }
 
 func (p *piece) start() uint64 { return p.end - p.data.Len() }
@@ -61,6 +70,7 @@ func (p *piece) start() uint64 { return p.end - p.data.Len() }
 type sendLog struct {
 	pool       *blockPool
 	start, end uint64
+	lentEnd    uint64 // where the last lent piece ends
 	pieces     []piece
 	tail       *block // the block being filled
 }
@@ -86,13 +96,23 @@ func (g *sendLog) commit(n int) {
 		return
 	}
 	b.refs++
-	g.pieces = append(g.pieces, piece{g.end, mem.Of(b.bytes[used:]), b})
+	g.pieces = append(g.pieces, piece{end: g.end, data: mem.Of(b.bytes[used:]), block: b})
 }
 
-// lend adds bytes that stay where they are.
-func (g *sendLog) lend(r mem.Region) {
+// lend adds the payload of the data frame h, which stays where it is.
+func (g *sendLog) lend(h *nal.Header, r mem.Region) {
+	owner := message{nal.KindResponse, h.Cookie}
+	if h.Kind == nal.KindGetData {
+		owner.end = nal.KindDone
+	}
 	g.end += r.Len()
-	g.pieces = append(g.pieces, piece{end: g.end, data: r})
+	g.pieces, g.lentEnd = append(g.pieces, piece{end: g.end, data: r, owner: owner}), g.end
+}
+
+// belies reports whether the peer's h says that data has arrived which is still lent.
+func (g *sendLog) belies(h *nal.Header) bool {
+	return g.lentEnd > g.start && nal.Fail(h.Op) == nal.OK &&
+		slices.ContainsFunc(g.pieces, func(p piece) bool { return p.block == nil && p.owner == message{h.Kind, h.Cookie} })
 }
 
 func (g *sendLog) release(b *block) {

@@ -90,6 +90,10 @@ func (c *Conn) openFrame(head *[headSize]byte) bool {
 	if acked > l.log.start {
 		l.log.trim(acked)
 	}
+	if l.log.belies(&f.header) { // the session would hand back a buffer that may yet be sent
+		l.fail(fmt.Errorf("%w: a frame answers data that it does not acknowledge", nal.ErrProtocol))
+		return false
+	}
 	f.open, f.got = true, 0
 	return true
 }
