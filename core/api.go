@@ -65,7 +65,8 @@ const (
 	MDVolatile
 	MDSendDisable
 	MDUnreliable
-	mdOptions = 0x2<<iota - 1 | CTBytes
+	mdOptions = 0x2<<iota - 1 | CTBytes | MDRetry
+	MDRetry   = 1 << 30
 )
 
 // Entry options.

@@ -2,6 +2,7 @@ package core
 
 import (
 	"slices"
+	"time"
 
 	"portals/core/atomics"
 	"portals/nal"
@@ -15,6 +16,7 @@ const (
 	backlogLimit        = 8 << 20
 	crowdedBacklogLimit = 64 << 10
 	crowdedOps          = 1 << 17
+	retryWait           = 50 * time.Millisecond // see MDRetry
 
 	maxElement = 32 // bytes of the largest datatype
 	keptCopy   = 256
@@ -283,15 +285,36 @@ func (e *Engine) submit(o *Op, permit bool) error {
 	if err := e.prepare(o); err != nil {
 		return err
 	}
+	retries := e.next.descriptor().options&MDRetry != 0
+	if retries {
+		if s := e.route(e.next); s != nil && e.congested(s, 1) && !e.aborted() {
+			e.awaitRoom(s, sys.Now()+retryWait)
+			return errBacklog
+		}
+	}
 	if permit {
 		e.permitOps(o)
 	}
 	if s := e.start(o); s != nil {
-		if e.look(); e.congested(s, 1) {
-			e.awaitFunc(func() bool { return !e.congested(s, 2) || e.aborted() }, sys.Never)
+		if e.look(); e.congested(s, 1) && !retries {
+			e.awaitRoom(s, sys.Never)
 		}
 	}
 	return nil
+}
+
+var errBacklog = Errorf(NoSpace, "too much was queued for the target: call again")
+
+func (e *Engine) awaitRoom(s *nal.Session, deadline sys.Time) {
+	e.awaitFunc(func() bool { return !e.congested(s, 2) || e.aborted() }, deadline)
+}
+
+// descriptor returns op's source, or a get's sink.
+func (op *operation) descriptor() *md {
+	if op.putMD != nil {
+		return op.putMD
+	}
+	return op.getMD
 }
 
 // Sent implements nal.Sink.

@@ -49,6 +49,11 @@ int PtlXStart(const ptlx_op_t *op);
  * returns its code. The number started always goes to done, unless that is NULL. */
 int PtlXSubmit(const ptlx_op_t *ops, ptl_size_t count, ptl_size_t *done);
 
+/* A descriptor option, for callers that must not be held up. A call normally waits for
+ * as long as too much is queued for its target. If its source (or a get's sink) has
+ * this option, it waits 50 ms at most, starts nothing, and returns PTL_NO_SPACE. */
+#define PTLX_MD_RETRY 0x40000000
+
 /* The arguments of one append. A non-matching NI ignores the matching fields of me. */
 typedef struct {
     ptl_me_t me;

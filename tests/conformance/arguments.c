@@ -117,7 +117,7 @@ CASE(bad_descriptors_and_entries, ALONE | BOTH_LISTS)
     ptl_iovec_t endless[] = {{source, PTL_SIZE_MAX / 2 + 1}, {source, PTL_SIZE_MAX / 2 + 1}};
     unsigned known = matching ? PTL_ME_APPEND_OPTIONS_MASK : PTL_LE_APPEND_OPTIONS_MASK;
     for (unsigned option = 1; option; option <<= 1) {
-        if (!(option & PTL_MD_OPTIONS_MASK))
+        if (!(option & (PTL_MD_OPTIONS_MASK | PTLX_MD_RETRY)))
             INVALID(PtlMDBind(ni, &MD(.options = option), &h));
         if (!(option & known))
             INVALID(append_entry(ENTRY(.options = option), &h));

@@ -113,6 +113,25 @@ static void send_to_a_stopped_target(unsigned options)
 CASE(a_stopped_target_holds_back_volatile_puts, APART | LENGTHY) { send_to_a_stopped_target(PTL_MD_VOLATILE); }
 CASE(a_stopped_target_holds_back_a_bundle, APART | LENGTHY) { send_to_a_stopped_target(0); }
 
+CASE(a_stopped_target_holds_back_no_caller_that_retries, APART | LENGTHY)
+{
+    ptl_handle_ct_t ct = new_ct();
+    TARGET post(.ct = ct, .options = COUNTED);
+    INITIATOR {
+        ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE, .options = PTLX_MD_RETRY);
+        ptlx_op_t op = OP(.put_md = md, .length = 16 * KIB, .ack_req = PTL_NO_ACK_REQ);
+        put();
+        stop_rank(1, 600000);
+        for (board[0] = 1; issue(op) == PTL_OK; board[0]++)
+            CHECK(board[0] < 100000);
+        CHECK(strstr(PtlXLastError(), "call again"));
+        resume_rank(1);
+        EVENTUALLY(issue(op) != PTL_NO_SPACE);
+        board[0]++;
+    }
+    TARGET expect_count(ct, board[0], 0);
+}
+
 CASE(rule22_a_million_unexpected_headers, ALONE | LENGTHY)
 {
     enum { HEADERS = 1000000 };

@@ -53,7 +53,7 @@ class MemoryDescriptor(Resource):
     """Its size."""
 
     def __init__(self, ni: "NI", buffer: Buffer, eq: EventQueue | None, ct: Counter | None, options: int) -> None:
-        options = unsigned("options", options, 32) & ~raw.PTL_IOVEC
+        options = unsigned("options", options, 32) & ~raw.PTL_IOVEC | raw.PTLX_MD_RETRY
         if ct is not None and not options & _COUNTED:
             options |= raw.PTL_MD_EVENT_CT_ACK | raw.PTL_MD_EVENT_CT_REPLY
         eq_handle, ct_handle = (
@@ -100,13 +100,21 @@ class MemoryDescriptor(Resource):
             explain(fields, self.ni.logical)
             raise
         if batch is None:
-            if code := _start(record) if when is None else trigger(record, when):
-                raise self._error(code)
+            if when is not None:
+                self._check(trigger(record, when))
+            elif code := _start(record):
+                self._retry(record, code)
         elif when is None:
             batch._records.append(record)
             batch._needs[id(self)], batch._needs[id(needs)] = self, needs
         else:
             raise ArgumentError("an operation goes in a batch or waits for a trigger, not both")
+
+    def _retry(self, record: bytes, code: int) -> None:
+        """Offers an operation again while its target has a backlog. Signal handlers run in between."""
+        while code == raw.PTL_NO_SPACE:
+            code = _start(record)
+        self._check(code)
 
     def put(
         self,
@@ -127,7 +135,7 @@ class MemoryDescriptor(Resource):
             length = self.nbytes - offset
         if ack is None:
             ack = self._ack
-        if when is None and batch is None:  # as _issue does, with fewer fields and no further call
+        if when is None and batch is None:  # going through _issue would add a fifth to the call's time
             pack = self._pack_put
             try:
                 record = pack(
@@ -137,7 +145,7 @@ class MemoryDescriptor(Resource):
                 pass  # _issue says why
             else:
                 if code := _start(record):
-                    raise self._error(code)
+                    self._retry(record, code)
                 return
         # fmt: off
         self._issue((offset, 0, length, target, match_bits, remote_offset, user_ptr, hdr_data, 0,

@@ -5,7 +5,6 @@ import math
 import os
 import pickle
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -13,6 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._errors import ArgumentError, JobError, Timeout
+from ._interrupt import flush_output
 from ._job import Job
 from ._ni import Limits
 from ._waiting import deadline_after
@@ -46,19 +46,13 @@ def _rank(
     try:
         result = pickle.dumps(function(Job(allgather, **options), *args))
     except BaseException as error:
-        _flush()
+        flush_output()
         parent.send((_RAISED, (_portable(error), traceback.format_exc())))
     else:
-        _flush()
+        flush_output()
         parent.send((_RETURNED, result))
     with contextlib.suppress(EOFError):
         parent.recv()  # this process stays a target until all have returned
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(AttributeError, OSError, ValueError):
-            stream.flush()
 
 
 def _end_with_parent() -> None:

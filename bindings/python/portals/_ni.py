@@ -20,6 +20,7 @@ from ._counter import Counter
 from ._descriptor import READ_ONLY, MemoryDescriptor
 from ._enums import Feature, MDOption, PortalOption, Register
 from ._errors import ArgumentError, PortalsError, check, error_for, unsigned
+from ._interrupt import ctrl_c_kills, interruptibly, wait_for
 from ._operation import OP_SIZE, Batch
 from ._portal import Portal
 from ._queue import EventQueue
@@ -28,6 +29,10 @@ from ._waiting import rouse
 
 _NO_MD_OPTIONS, _NO_PORTAL_OPTIONS = MDOption(0), PortalOption(0)
 _open: set["NI"] = set()
+_closings: set[threading.Event] = set()
+
+# The most operations that one call starts, so that signal handlers get their turn.
+_SUBMIT_SLICE = 4096
 
 
 class Limits(NamedTuple):
@@ -56,12 +61,6 @@ def _desired(limits: Limits) -> raw.ptl_ni_limits_t:
     for name, kind, *_ in desired._fields_:
         setattr(desired, name, min(unsigned(name, getattr(limits, name)), 2 ** (8 * ctypes.sizeof(kind) - 1) - 1))
     return desired
-
-
-def _after(done: int, error: BaseException) -> BaseException:
-    if isinstance(error, PortalsError):
-        error.done, error.args = done, (f"operation {done} of the batch: {error}",)
-    return error
 
 
 class NI(Closable):
@@ -105,6 +104,7 @@ class NI(Closable):
         iface = raw.PTL_IFACE_DEFAULT if iface is None else unsigned("iface", iface, 32)
         pid = raw.PTL_PID_ANY if pid is None else unsigned("pid", pid, 32)
         desired, actual, handle = _desired(limits or Limits()), raw.ptl_ni_limits_t(), raw.ptl_handle_ni_t()
+        wait_for(_closings)  # the library would wait for them too, and be deaf to Ctrl-C
         check(raw.PtlInit())
         if code := raw.PtlNIInit(iface, kind, pid, desired, actual, handle):
             error = error_for(code)
@@ -118,7 +118,14 @@ class NI(Closable):
         _close_when_child_ends(os.getpid())
 
     def close(self) -> None:
-        """Closes the NI and everything on it. It waits for operations in flight, for a second if nothing moves."""
+        """Closes the NI and everything on it. It waits for operations in flight, for a second if nothing moves.
+
+        Ctrl-C ends the call, and the closing goes on in the background.
+        """
+        if self in _open:
+            interruptibly(self._close, _closings)
+
+    def _close(self) -> None:
         try:
             _open.remove(self)
         except KeyError:
@@ -237,20 +244,30 @@ class NI(Closable):
     def submit(self, operations: Batch | Buffer) -> None:
         """Starts the operations of a `Batch`, or of an array of `op_dtype()`, in order and with one call.
 
-        It stops at the first that is refused; the exception's `done` says how many had started.
+        It stops at the first that is refused, or at Ctrl-C; the exception's `done` says how many had started.
         """
         if isinstance(operations, Batch):
             array = operations._array()
-            count = len(array)
+            address, count = ctypes.addressof(array), len(array)
         else:
             view, count = records(operations, OP_SIZE, "operations")
             sinks = view.cast("I")[raw.ptlx_op_t.get_md.offset // 4 :: OP_SIZE // 4] if count else ()
             if _pin.read_only and not _pin.read_only.isdisjoint(sinks):
                 raise ArgumentError(READ_ONLY)
-            array = raw.ptlx_op_t.from_address(address_of(view))
-        done = raw.ptl_size_t()
-        if code := raw.PtlXSubmit(array, count, done):
-            raise _after(done.value, self._error(code))
+            address = address_of(view)
+        first, done = 0, raw.ptl_size_t()
+        try:
+            while first < count:
+                rest = raw.ptlx_op_t.from_address(address + first * OP_SIZE)
+                code = raw.PtlXSubmit(rest, min(count - first, _SUBMIT_SLICE), done)
+                first, done.value = first + done.value, 0
+                if code and code != raw.PTL_NO_SPACE:  # which says that the target had a backlog
+                    raise self._error(code)
+        except BaseException as error:
+            error.done = first + done.value  # type: ignore[attr-defined]
+            if isinstance(error, PortalsError):
+                error.args = (f"operation {error.done} of the batch: {error}",)
+            raise
 
     @contextlib.contextmanager
     def bundle(self) -> Iterator[None]:
@@ -302,8 +319,10 @@ def close_all() -> None:
     """Sees out what has been sent, and stops the engine touching buffers that the interpreter is about to free."""
     exiting.set()
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pin.pins))  # for any that C code's NI keeps in use
-    for ni in _open.copy():
-        ni.close()
+    with ctrl_c_kills() if _open or _closings else contextlib.nullcontext():
+        for ni in _open.copy():
+            ni._close()
+        wait_for(_closings)
 
 
 @functools.cache
@@ -322,3 +341,4 @@ def _close_when_child_ends(pid: int) -> None:
 
 
 os.register_at_fork(after_in_child=_open.clear)  # they are the parent's to close
+os.register_at_fork(after_in_child=_closings.clear)

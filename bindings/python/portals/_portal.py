@@ -10,6 +10,7 @@ from ._counter import Counter, Trigger, trigger_arguments
 from ._enums import EntryOption, ListKind
 from ._errors import ArgumentError, ClosedError, check, unsigned
 from ._event import Event
+from ._interrupt import interruptibly
 from ._pin import Pin, lingering
 from ._queue import EventQueue
 from ._resource import Closable, Resource, handle_of
@@ -117,10 +118,13 @@ class Portal(Closable):
         return f"<portals.Portal {'closed' if self.closed else self.index}>"
 
     def close(self) -> None:
-        """Closes the entries, waits for messages that are arriving, and frees the portal and its unexpected headers."""
+        """Closes the entries, waits for messages that are arriving, and frees the portal and its unexpected headers.
+
+        Ctrl-C leaves it open but disabled.
+        """
         if self._closed:
             return
-        if raw.PtlPTDisable(self._ni_handle, self.index) == raw.PTL_OK:  # or it has gone with its NI
+        if self._disable() is None:  # or it has gone with its NI
             for pin in self._pins.copy():
                 _withdraw(pin, self._ni_handle)
             self._check(raw.PtlPTFree(self._ni_handle, self.index))
@@ -131,7 +135,12 @@ class Portal(Closable):
 
     def disable(self) -> None:
         """Refuses new messages, and waits for those that have been accepted."""
-        self._check(raw.PtlPTDisable(self._ni_handle, self.index))
+        if error := self._disable():
+            raise error
+
+    def _disable(self) -> BaseException | None:
+        handle = self._ni_handle
+        return interruptibly(lambda: self._error(code) if (code := raw.PtlPTDisable(handle, self.index)) else None)
 
     def enable(self) -> None:
         """Accepts messages again, after `disable` or flow control."""
