@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 export PTL_IFACE_NAME := lo
 export PORTALS_BUILD_DIR := $(abspath $(BUILD))
 
-.PHONY: all demo test test-clients test-verbs soak lint bench clean
+.PHONY: all demo test test-clients test-verbs soak lint bench sweep clean
 
 all:
 	cmake -B $(BUILD) -DPORTALS_TESTS=ON
@@ -48,6 +48,9 @@ lint: $(VENV)/ready
 
 bench: all $(VENV)/ready
 	$(VENV)/bin/python tests/bench/bench.py $(ARGS)
+
+sweep: all $(VENV)/ready
+	$(VENV)/bin/python tests/bench/sweep.py $(ARGS)
 
 $(VENV)/ready: tests/requirements.txt
 	python3 -m venv $(VENV)

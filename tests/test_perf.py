@@ -50,7 +50,7 @@ def test_every_workload_runs(program, nal):
     results = rows(program, "all")
     assert "pingpong" in listed
     assert [row["workload"] for row in results] == listed
-    assert {row["transport"] for row in results} == {nal}
+    assert {row["transport"] for row in results} == {nal, "self"}
     assert all(row["value"] > 0 for row in results if row["unit"] == "seconds")
 
 
@@ -63,6 +63,14 @@ def test_sweep_has_odd_and_misaligned_sizes(program):
 def test_barriers_of_an_odd_number_of_ranks(program):
     results = rows(program, "--ranks=5", "--iterations=20", "barrier", "triggered-barrier")
     assert [(row["ranks"], row["iterations"]) for row in results] == [(5, 20), (5, 20)]
+
+
+def test_every_workload_runs_in_threads(program):
+    results = rows(program, "--threads=3", "--memory=1M", "all")
+    assert [row["workload"] for row in results] == [
+        row.split(":")[0] for row in run(program, "--list", "all").stdout.split()
+    ]
+    assert {(row["ranks"], row["threads"]) for row in results} == {(2, 3)}
 
 
 def test_table(program):
@@ -105,7 +113,10 @@ def test_damage_is_detected(program, source_dir, tmp_path, at):
         (["barrier:8"], "takes no size"),
         (["atomic:12"], "multiple of 8"),
         (["atomic:1G"], "takes at most"),
-        (["--ranks=3", "stream"], "even number of ranks"),
+        (["posted:0"], "takes a number from 1"),
+        (["--memory=0"], "--memory takes a size"),
+        (["--server", "--threads=2"], "do not apply"),
+        (["--ranks=3", "--threads=2", "stream"], "even number of ranks"),
         (["--seconds=soon"], "--seconds takes a number"),
         (["--fast"], "option --fast"),
     ],

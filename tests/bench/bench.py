@@ -12,6 +12,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -25,6 +26,15 @@ def names(text: str) -> list[str]:
     return list(dict.fromkeys(text.lower().replace(",", " ").split()))
 
 
+def check_outputs(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """Refuses now what would fail only after the measuring."""
+    if arguments.plot and not importlib.util.find_spec("matplotlib"):
+        parser.error("--plot needs matplotlib")
+    for path in filter(None, (arguments.json, arguments.plot)):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -35,8 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=0.05, help="length of a turn (%(default)s)")
     add("--json", type=Path, metavar="FILE", help="write every time here too")
     add("--plot", type=Path, metavar="FILE", help="draw the ratios in this .svg or .png file")
-    default_build = os.environ.get("PORTALS_BUILD_DIR", contenders.ROOT / "build")
-    add("--build-dir", type=Path, default=default_build, help="the CMake build tree (build)")
+    add("--build-dir", type=Path, default=contenders.BUILD_DIR, help="the CMake build tree (build)")
     arguments = parser.parse_args()
     for given, known in ((arguments.nal or [], FLOORS), (arguments.peers, PEERS)):
         for name in given:
@@ -44,11 +53,7 @@ def parse_arguments() -> argparse.Namespace:
                 parser.error(f"there is no {name!r}; choose from {', '.join(known)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.plot and not importlib.util.find_spec("matplotlib"):
-        parser.error("--plot needs matplotlib")
-    for path in filter(None, (arguments.json, arguments.plot)):
-        if not path.parent.is_dir():
-            parser.error(f"there is no folder {path.parent}")
+    check_outputs(parser, arguments)
     return arguments
 
 
@@ -129,10 +134,14 @@ def main() -> None:
         results.plot(rows, arguments.plot)
 
 
-if __name__ == "__main__":
+def run_main(function: Callable[[], None]) -> None:
     try:
-        main()
+        function()
     except BenchError as error:
-        sys.exit(f"bench: {error}")
+        sys.exit(f"{Path(sys.argv[0]).stem}: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -14,6 +14,7 @@ from typing import IO
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "bindings" / "c" / "perf"
+BUILD_DIR = Path(os.environ.get("PORTALS_BUILD_DIR", ROOT / "build"))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "portals-bench"
 RANKS = 2
 EXIT_SECONDS = 10
@@ -128,6 +129,7 @@ class Contender:
     name: str
     command: list[str]
     settings: dict[str, str]
+    ranks: int = RANKS
 
 
 def ours(nal: str, build_dir: Path) -> Contender:
@@ -170,7 +172,7 @@ class Job:
 def start(contender: Contender, seconds: float) -> Iterator[Job]:
     with tempfile.TemporaryDirectory(prefix="portals-bench-") as folder:
         pipes: list[IO[bytes]] = []
-        for rank in range(RANKS):
+        for rank in range(contender.ranks):
             path = Path(folder) / f"rows.{rank}"
             os.mkfifo(path)
             pipes.append(path.open("r+b", buffering=0))  # read-write, so as not to wait for the rank

@@ -4,7 +4,6 @@
 Usage: openmpi.py [ROW]...
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -38,7 +37,7 @@ def compare(nal: str, command: list[str], libraries: Path) -> list[Row]:
 
 
 def main() -> None:
-    build = Path(os.environ.get("PORTALS_BUILD_DIR", ROOT / "build")).resolve()
+    build = contenders.BUILD_DIR.resolve()
     prefix = subprocess.check_output([ROOT / "tests/clients/build-openmpi", build], text=True).strip()
     with tempfile.TemporaryDirectory() as folder:
         sources = [str(path) for path in [*SOURCES.glob("*.c"), *SOURCES.glob("mpi/*.c")]]

@@ -4,7 +4,8 @@ find_package(Threads REQUIRED)
 add_executable(portals-perf
   access.c background.c main.c measure.c messages.c options.c payload.c report.c rows.c
   system.c workloads.c
-  portals/counted.c portals/job.c portals/launch.c portals/messages.c portals/window.c)
+  portals/counted.c portals/events.c portals/job.c portals/launch.c portals/lists.c
+  portals/messages.c portals/window.c portals/workloads.c)
 target_compile_definitions(portals-perf PRIVATE _GNU_SOURCE)
 # -O3 whatever the build type, as for the MPI build that it is compared with.
 target_compile_options(portals-perf PRIVATE -O3)

@@ -1,5 +1,6 @@
 /* One-sided workloads. The leader accesses its peer, which waits in the library. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "perf.h"
 
@@ -15,7 +16,7 @@ static size_t offset_of(const struct bench *b, int n)
     return b->row.offset + (size_t)n * b->stride;
 }
 
-static void conceal(struct bench *b)
+void conceal(struct bench *b)
 {
     (void)b;
     net_conceal();
@@ -57,12 +58,17 @@ static void put_window(struct bench *b)
     net_flush(b->peer);
 }
 
-static double run_put(struct bench *b, long iterations)
+double run_puts(struct bench *b, long iterations, void (*put_all)(struct bench *))
 {
-    double time = run_windows(b, iterations, put_window);
+    double time = run_windows(b, iterations, put_all);
     for (int n = 0; n < b->sink_count; n++)
         check_stamp(b, n, b->round - 1);
     return time;
+}
+
+static double run_put(struct bench *b, long iterations)
+{
+    return run_puts(b, iterations, put_window);
 }
 
 const struct steps put_steps = {.prepare = prepare_put, .run = run_put, .finish = conceal};
@@ -123,13 +129,14 @@ const struct steps busy_get_steps = {.prepare = prepare_get, .run = run_busy_get
 
 /* ---- Atomics. Each round adds i + 1 to element i. ---- */
 
-static void check_sums(const struct bench *b, int n, size_t first, uint64_t rounds)
+void check_sums(const struct bench *b, int n, size_t first, uint64_t rounds)
 {
-    const uint64_t *sums = (const uint64_t *)sink(b, n);
-    for (size_t i = first; i < b->size / sizeof *sums; i++)
-        if (sums[i] != rounds * (i + 1))
-            fail("%s:%zu: corrupt payload on rank %d: element %zu is %" PRIu64 ", not %" PRIu64,
-                 b->row.workload, b->size, net_rank, i, sums[i], rounds * (i + 1));
+    for (uint64_t sum, i = first; i < b->size / sizeof sum; i++) {
+        memcpy(&sum, sink(b, n) + i * sizeof sum, sizeof sum);
+        if (sum != rounds * (i + 1))
+            fail("%s:%zu: corrupt payload on rank %d: element %" PRIu64 " is %" PRIu64 ", not %" PRIu64,
+                 b->row.workload, b->size, net_rank, i, sum, rounds * (i + 1));
+    }
 }
 
 /* The leader's sinks hold what it fetched, which is one round behind. */
@@ -139,12 +146,17 @@ static void check_atomics(struct bench *b)
         check_sums(b, n, 0, b->round - b->leads);
 }
 
+void fill_addends(struct bench *b)
+{
+    for (int n = 0; n < b->source_count; n++)
+        for (uint64_t addend = 1; addend <= b->size / sizeof addend; addend++)
+            memcpy(source(b, n) + (addend - 1) * sizeof addend, &addend, sizeof addend);
+}
+
 static void prepare_sums(struct bench *b, int leader_sinks)
 {
     expose_sinks(b, leader_sinks);
-    for (int n = 0; n < b->source_count; n++)
-        for (size_t i = 0; i < b->size / sizeof(uint64_t); i++)
-            ((uint64_t *)source(b, n))[i] = i + 1;
+    fill_addends(b);
 }
 
 static void prepare_add(struct bench *b)

@@ -14,7 +14,7 @@ _Static_assert(sizeof(struct row) <= NET_MAX_SHARED, "a row must fit in one net_
 static bool can_run(const struct options *o, const struct row *row)
 {
     const struct workload *w = workload_named(row->workload);
-    if (net_ranks % 2 != 0 && !(w->traits & COLLECTIVE))
+    if (o->processes % 2 != 0 && !(w->traits & COLLECTIVE))
         fail_usage("%s runs in pairs, so it needs an even number of ranks", w->name);
     if (!(w->traits & INTEGERS) || row->size <= net_max_atomic())
         return true;
@@ -31,6 +31,10 @@ static void run_rows(const struct options *o)
         if (net_rank == 0) {
             while (next < o->row_count && !can_run(o, &o->rows[next]))
                 next++;
+            if (next < o->row_count && o->list) {
+                report_name(workload_named(o->rows[next].workload), &o->rows[next]);
+                continue;
+            }
             if (next < o->row_count) {
                 row = o->rows[next];
                 report_progress(&row, next, o->row_count);
@@ -46,14 +50,16 @@ static void run_rows(const struct options *o)
         struct result result = measure(w, &row, o->timeout);
         watchdog(0); /* whoever reads the results may take their time */
         if (net_rank == 0)
-            report(w, &row, &result, o->json);
+            report(o, w, &row, &result);
     }
 }
 
 /* Every rank sleeps on a pipe of its own between rows, so that several jobs can take
  * turns on the same cores. */
-static void follow_fifo(struct options *o)
+static void follow_fifo(const struct options *given)
 {
+    struct options own = *given, *o = &own;
+    o->rows = NULL;
     char path[PATH_MAX], word[256];
     snprintf(path, sizeof path, "%s.%d", o->fifo, net_rank);
     FILE *pipe = fopen(path, "r");
@@ -65,20 +71,24 @@ static void follow_fifo(struct options *o)
         run_rows(o);
     }
     fclose(pipe);
+    free(o->rows);
+}
+
+static void work(const struct options *o)
+{
+    watchdog(0);
+    if (o->fifo)
+        follow_fifo(o);
+    else
+        run_rows(o);
+    watchdog(o->timeout);
 }
 
 int main(int argc, char **argv)
 {
     struct options options;
     parse_options(argc, argv, &options);
-    net_start(&options);
-    watchdog(0);
-    if (options.fifo)
-        follow_fifo(&options);
-    else
-        run_rows(&options);
-    watchdog(options.timeout);
-    net_stop();
+    net_run(&options, work);
     free(options.rows);
     return EXIT_SUCCESS;
 }

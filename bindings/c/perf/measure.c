@@ -30,7 +30,8 @@ static long agree(long value)
 static double run(struct trial *t, long iterations)
 {
     watchdog(t->timeout + (unsigned)t->bench.row.seconds);
-    return t->steps->run(&t->bench, iterations);
+    double value = t->steps->run(&t->bench, iterations);
+    return net_ranks > 2 ? net_largest(t->bench.leads ? value : 0) : value;
 }
 
 /* Returns the iterations that take about seconds, and warms everything up. */

@@ -52,15 +52,18 @@ static void send_signal(const struct bench *b)
 
 /* ---- Ping-pong ---- */
 
+enum { FEW_PIECES = 16 };
+
 /* Pieces go last to first, so that no library can join them up. */
 static void scatter(struct bench *b)
 {
-    struct net_piece pieces[NET_PIECES];
-    for (size_t i = 0; i < NET_PIECES; i++) {
-        size_t start = b->size * i / NET_PIECES, end = b->size * (i + 1) / NET_PIECES;
-        pieces[NET_PIECES - 1 - i] = (struct net_piece){start, end - start};
+    struct net_piece pieces[NET_MAX_PIECES];
+    size_t count = b->traits & FINELY ? NET_MAX_PIECES : FEW_PIECES;
+    for (size_t i = 0; i < count; i++) {
+        size_t start = b->size * i / count, end = b->size * (i + 1) / count;
+        pieces[count - 1 - i] = (struct net_piece){start, end - start};
     }
-    net_start_scatter(source(b, 0), pieces);
+    net_start_scatter(source(b, 0), pieces, (int)count);
 }
 
 static void prepare_pingpong(struct bench *b)

@@ -10,14 +10,15 @@ struct options;
 
 /* ---- The job ---- */
 
-extern int net_rank, net_ranks;
+/* A rank is one thread of one process. The two ranks of a pair are in different processes. */
+extern _Thread_local int net_rank;
+extern int net_ranks;
 
 /* Resident bytes that opening the library and reaching the peers added. */
 extern long net_resident;
 
-/* Returns in each process of the job, once all can reach each other. */
-void net_start(const struct options *options);
-void net_stop(void);
+/* Calls work in each rank of the job, once all can reach each other. */
+void net_run(const struct options *options, void (*work)(const struct options *));
 
 /* What carries this process's messages to peer. */
 const char *net_transport(int peer);
@@ -27,6 +28,9 @@ void net_barrier(void);
 /* Copies up to NET_MAX_SHARED bytes from rank 0 to every rank. */
 enum { NET_MAX_SHARED = 256 };
 void net_share(void *data, size_t size);
+
+/* Returns, on rank 0, the largest of the ranks' values. None is negative. */
+double net_largest(double value);
 
 /* ---- Tagged messages ---- */
 
@@ -69,11 +73,11 @@ void net_reclaim_space(void);
 
 /* Between these, the two calls below move size bytes as the given pieces of source
  * and of each receive's buffer. */
-enum { NET_PIECES = 16 };
+enum { NET_MAX_PIECES = 1024 };
 struct net_piece {
     size_t offset, size;
 };
-void net_start_scatter(void *source, const struct net_piece pieces[NET_PIECES]);
+void net_start_scatter(void *source, const struct net_piece *pieces, int count);
 void net_end_scatter(void);
 void net_post_scattered(void *buffer, int source, int tag);
 void net_send_scattered(int target, int tag);

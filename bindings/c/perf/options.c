@@ -5,7 +5,7 @@
 
 #include "perf.h"
 
-enum { MAX_RANKS = 256, MAX_PID = 1023, DAY = 24 * 60 * 60 };
+enum { MAX_RANKS = 256, MAX_THREADS = 64, MAX_PID = 1023, DAY = 24 * 60 * 60 };
 
 static const char usage[] =
     "Usage: portals-perf [OPTION]... [ROW]...\n"
@@ -22,7 +22,10 @@ static const char usage[] =
     "      --sweep[=MAX]    give rows without a size every size up to MAX (64M),\n"
     "                       odd and misaligned ones too\n"
     "  -n, --ranks N        start N processes, which work in pairs (2)\n"
-    "      --no-bind        do not bind each process to a core of its own\n"
+    "      --threads N      run N threads in each, which pair up likewise (1)\n"
+    "      --no-bind        do not bind each process to cores of its own\n"
+    "      --memory SIZE    shorten windows to hold at most SIZE bytes (128M)\n"
+    "      --list           print the rows instead of running them\n"
     "      --json           print one JSON object for each row\n"
     "      --server         wait for one client, and run its rows\n"
     "      --client HOST    run the rows against the server on HOST\n"
@@ -61,12 +64,12 @@ static long integer(const char *option, double least, double most)
     return (long)value;
 }
 
-static size_t sweep_limit(void)
+static size_t bytes(const char *option)
 {
-    size_t size = 64 * MIB;
+    size_t size;
     const char *text = optarg;
-    if (text && (!parse_size(&text, &size) || *text || size == 0))
-        fail_usage("--sweep takes a size from 1 to 1G, not \"%s\"", optarg);
+    if (!parse_size(&text, &size) || *text || size == 0)
+        fail_usage("--%s takes a size from 1 to 1G, not \"%s\"", option, optarg);
     return size;
 }
 
@@ -78,13 +81,16 @@ static void set_role(struct options *o, enum role role)
     o->host = optarg;
 }
 
-enum { SWEEP = 256, NO_BIND, JSON, AS_SERVER, AS_CLIENT, PID, TIMEOUT, FIFO };
+enum { SWEEP = 256, THREADS, MEMORY, LIST, NO_BIND, JSON, AS_SERVER, AS_CLIENT, PID, TIMEOUT, FIFO };
 
 static const struct option known[] = {
     {"seconds", required_argument, NULL, 't'},
     {"iterations", required_argument, NULL, 'i'},
     {"sweep", optional_argument, NULL, SWEEP},
     {"ranks", required_argument, NULL, 'n'},
+    {"threads", required_argument, NULL, THREADS},
+    {"memory", required_argument, NULL, MEMORY},
+    {"list", no_argument, NULL, LIST},
     {"no-bind", no_argument, NULL, NO_BIND},
     {"json", no_argument, NULL, JSON},
     {"server", no_argument, NULL, AS_SERVER},
@@ -98,13 +104,23 @@ static const struct option known[] = {
 
 void parse_options(int argc, char **argv, struct options *o)
 {
-    *o = (struct options){.pid = 77, .ranks = 2, .bind = true, .timeout = 60, .defaults.seconds = 0.1};
+    *o = (struct options){
+        .pid = 77,
+        .processes = 2,
+        .threads = 1,
+        .bind = true,
+        .timeout = 60,
+        .defaults = {.memory = 128 * MIB, .seconds = 0.1},
+    };
     for (int option; (option = getopt_long(argc, argv, ":t:i:n:h", known, NULL)) != -1;) {
         switch (option) {
         case 't': o->defaults.seconds = number("seconds", 0.001, 3600); break;
         case 'i': o->defaults.iterations = (uint64_t)integer("iterations", 2, 1e12); break;
-        case 'n': o->ranks = (int)integer("ranks", 2, MAX_RANKS); break;
-        case SWEEP: o->sweep = sweep_limit(); break;
+        case 'n': o->processes = (int)integer("ranks", 2, MAX_RANKS); break;
+        case THREADS: o->threads = (int)integer("threads", 1, MAX_THREADS); break;
+        case SWEEP: o->sweep = optarg ? bytes("sweep") : 64 * MIB; break;
+        case MEMORY: o->defaults.memory = bytes("memory"); break;
+        case LIST: o->list = true; break;
         case NO_BIND: o->bind = false; break;
         case JSON: o->json = true; break;
         case AS_SERVER: set_role(o, SERVER); break;
@@ -120,8 +136,8 @@ void parse_options(int argc, char **argv, struct options *o)
             fail_usage("cannot understand the option %s", argv[optind - 1]);
         }
     }
-    if (o->role != LOCAL && o->ranks != 2)
-        fail_usage("a server and a client are two ranks, so --ranks does not apply");
+    if (o->role != LOCAL && o->processes * o->threads != 2)
+        fail_usage("a server and a client are two ranks, so --ranks and --threads do not apply");
     if (optind < argc && (o->role == SERVER || o->fifo))
         fail_usage("the rows come from the %s, not from this command line", o->fifo ? "pipe" : "client");
     for (int i = optind; i < argc; i++)

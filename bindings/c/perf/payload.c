@@ -4,16 +4,15 @@
 
 #include "perf.h"
 
-#define MAX_WINDOW_BYTES (128 * MIB)
 #define GOLDEN 0x9e3779b97f4a7c15u /* odd, so that multiples differ in the lowest byte too */
 
 enum { CACHE_LINE = 64, WORD = sizeof(uint64_t) };
 
 int affordable(const struct bench *b, int wanted)
 {
-    if (b->size * (size_t)wanted <= MAX_WINDOW_BYTES)
+    if (b->size * (size_t)wanted <= b->row.memory)
         return wanted;
-    return b->size < MAX_WINDOW_BYTES ? (int)(MAX_WINDOW_BYTES / b->size) : 1;
+    return b->size < b->row.memory ? (int)(b->row.memory / b->size) : 1;
 }
 
 /* Word i of a message is its seed plus i times GOLDEN. */

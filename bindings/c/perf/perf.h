@@ -18,6 +18,7 @@ struct row {
     uint64_t size;
     uint64_t offset;     /* of each buffer from a cache line boundary */
     uint64_t iterations; /* or 0 to fill seconds */
+    uint64_t memory;     /* the most bytes in a window, unless one message has more */
     double seconds;
 };
 
@@ -27,8 +28,8 @@ struct options {
     enum role role;
     const char *host; /* the server, for a client */
     unsigned pid;     /* the server's */
-    int ranks;
-    bool bind, json;
+    int processes, threads; /* threads in each */
+    bool bind, json, list;
     unsigned timeout;
     const char *fifo;
     size_t sweep;        /* the largest size, or 0 */
@@ -73,6 +74,8 @@ enum traits {
     ACKED = 1 << 6,
     SCATTERED = 1 << 7,
     DECOYS = 1 << 8,
+    FINELY = 1 << 9, /* scattered over as many pieces as there can be */
+    TALLY = 1 << 10, /* the size is a number of entries or masks, not of bytes */
 };
 
 enum unit { SECONDS, CPU_SHARE, BYTES };
@@ -107,6 +110,20 @@ extern const struct workload net_workloads[];
 const struct workload *workload_at(size_t index);
 const struct workload *workload_named(const char *name);
 
+/* ---- access.c ---- */
+
+/* The last step of a workload that has called net_expose. */
+void conceal(struct bench *b);
+
+/* Times the leader's calls of put_all, which puts each source to its sink and waits. */
+double run_puts(struct bench *b, long iterations, void (*put_all)(struct bench *));
+
+/* Fills the sources so that each round adds i + 1 to element i. */
+void fill_addends(struct bench *b);
+
+/* Checks that sink n holds so many rounds' sums, from element first on. */
+void check_sums(const struct bench *b, int n, size_t first, uint64_t rounds);
+
 /* ---- payload.c ---- */
 
 /* How many buffers of b's size to use, of the number wanted, to bound memory. */
@@ -136,6 +153,7 @@ void erase_sinks(struct bench *b);
 
 /* ---- measure.c and report.c ---- */
 
+/* Where several pairs work at once, each run counts as the slowest pair's. */
 struct result {
     double value;    /* the median of the runs */
     double min, max; /* of the runs */
@@ -150,8 +168,11 @@ struct result measure(const struct workload *workload, const struct row *row, un
 double start_together(void);
 
 void report_progress(const struct row *row, size_t done, size_t total);
-void report(const struct workload *workload, const struct row *row, const struct result *result,
-            bool json);
+void report(const struct options *options, const struct workload *workload, const struct row *row,
+            const struct result *result);
+
+/* Prints row as the command line would give it. */
+void report_name(const struct workload *workload, const struct row *row);
 
 /* ---- system.c ---- */
 

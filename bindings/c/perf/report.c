@@ -19,6 +19,10 @@ static struct text size_text(const struct row *row)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
     struct text t;
+    if (workload_named(row->workload)->traits & TALLY) {
+        snprintf(t.s, sizeof t.s, "%" PRIu64, row->size);
+        return t;
+    }
     uint64_t size = row->size;
     int unit = 0;
     for (; unit < 3 && size && size % KIB == 0; unit++)
@@ -47,6 +51,7 @@ static void print_table_row(const struct workload *w, const struct row *row, con
         printf(COLUMNS, "workload", "size", "transport", "result", "rate", "bandwidth");
     has_heading = true;
 
+    double at_once = w->traits & COLLECTIVE ? 1 : net_ranks / 2;
     struct text value = {""}, rate = {""}, bandwidth = {""};
     switch (w->steps->unit) {
     case CPU_SHARE:
@@ -57,9 +62,9 @@ static void print_table_row(const struct workload *w, const struct row *row, con
         break;
     case SECONDS:
         value = scaled(r->value * 1e9, (const char *[]){"ns", "us", "ms", "s"});
-        rate = scaled(1 / r->value, (const char *[]){"/s", "k/s", "M/s", "G/s"});
-        if (row->size)
-            bandwidth = scaled((double)row->size / r->value,
+        rate = scaled(at_once / r->value, (const char *[]){"/s", "k/s", "M/s", "G/s"});
+        if (row->size && !(w->traits & TALLY))
+            bandwidth = scaled(at_once * (double)row->size / r->value,
                                (const char *[]){"B/s", "kB/s", "MB/s", "GB/s"});
         break;
     }
@@ -67,15 +72,16 @@ static void print_table_row(const struct workload *w, const struct row *row, con
            rate.s, bandwidth.s);
 }
 
-static void print_json_row(const struct workload *w, const struct row *row, const struct result *r)
+static void print_json_row(const struct options *o, const struct workload *w, const struct row *row,
+                           const struct result *r)
 {
     static const char *const units[] = {
         [SECONDS] = "seconds", [CPU_SHARE] = "cpu_share", [BYTES] = "bytes"};
     printf("{\"workload\": \"%s\", \"size\": %" PRIu64 ", \"offset\": %" PRIu64 ", \"ranks\": %d, "
-           "\"transport\": \"%s\", \"unit\": \"%s\", \"value\": %.6g, \"min\": %.6g, \"max\": %.6g, "
-           "\"iterations\": %ld",
-           w->name, row->size, row->offset, net_ranks, r->transport, units[w->steps->unit], r->value,
-           r->min, r->max, r->iterations);
+           "\"threads\": %d, \"transport\": \"%s\", \"unit\": \"%s\", \"value\": %.6g, "
+           "\"min\": %.6g, \"max\": %.6g, \"iterations\": %ld",
+           w->name, row->size, row->offset, net_ranks / o->threads, o->threads, r->transport,
+           units[w->steps->unit], r->value, r->min, r->max, r->iterations);
     if (net_idioms)
         printf(", \"blocking_send\": %s, \"blocking_receive\": %s",
                r->idioms & NET_BLOCKING_SEND ? "true" : "false",
@@ -83,13 +89,23 @@ static void print_json_row(const struct workload *w, const struct row *row, cons
     puts("}");
 }
 
-void report(const struct workload *workload, const struct row *row, const struct result *result,
-            bool json)
+void report_name(const struct workload *workload, const struct row *row)
+{
+    fputs(workload->name, stdout);
+    if (!(workload->traits & SIZELESS))
+        printf(":%" PRIu64, row->size);
+    if (row->offset)
+        printf("+%" PRIu64, row->offset);
+    putchar('\n');
+}
+
+void report(const struct options *options, const struct workload *workload, const struct row *row,
+            const struct result *result)
 {
     if (isatty(STDERR_FILENO))
         fputs(CLEAR_LINE, stderr);
-    if (json)
-        print_json_row(workload, row, result);
+    if (options->json)
+        print_json_row(options, workload, row, result);
     else
         print_table_row(workload, row, result);
     if (fflush(stdout) != 0)

@@ -8,7 +8,7 @@
 #include "perf.h"
 
 #define MAX_SIZE GIB
-enum { MAX_OFFSET = 4095, SWEEP_OFFSET = 3 };
+enum { MAX_OFFSET = 4095, SWEEP_OFFSET = 3, MAX_TALLY = 500000 };
 
 /* What "standard" stands for. */
 static const char *const standard[] = {
@@ -36,15 +36,23 @@ bool parse_size(const char **text, size_t *size)
     return true;
 }
 
-static bool suits(const struct workload *w, size_t size, size_t offset)
+/* The sizes of a workload are multiples of this. */
+static size_t grain(const struct workload *w)
 {
-    return !(w->traits & INTEGERS) || (size > 0 && (size | offset) % sizeof(uint64_t) == 0);
+    return w->traits & INTEGERS ? sizeof(uint64_t) : 1;
+}
+
+static bool suits(const struct workload *w, size_t size)
+{
+    return size % grain(w) == 0 && (size > 0 || !(w->traits & (INTEGERS | TALLY)));
 }
 
 static void add_row(struct options *o, const struct workload *w, size_t size, size_t offset)
 {
-    if (!suits(w, size, offset))
-        fail_usage("%s needs a size, and any offset, that is a positive multiple of 8", w->name);
+    if (w->traits & TALLY && (size == 0 || size > MAX_TALLY || offset))
+        fail_usage("%s takes a number from 1 to %d", w->name, MAX_TALLY);
+    if (!suits(w, size))
+        fail_usage("%s needs a size that is a positive multiple of 8", w->name);
     o->rows = reallocate(o->rows, (o->row_count + 1) * sizeof *o->rows);
     struct row *row = &o->rows[o->row_count++];
     *row = o->defaults;
@@ -55,26 +63,26 @@ static void add_row(struct options *o, const struct workload *w, size_t size, si
 
 static void add_if_suited(struct options *o, const struct workload *w, size_t size, size_t offset)
 {
-    if (size <= o->sweep && suits(w, size, offset))
+    if (size <= o->sweep && suits(w, size))
         add_row(o, w, size, offset);
 }
 
-/* Each power of two, one byte more in misaligned buffers, and the size half way on. */
+/* Each power of two, one element more in misaligned buffers, and the size half way on. */
 static void add_sweep(struct options *o, const struct workload *w)
 {
     add_if_suited(o, w, 0, 0);
     for (size_t size = 1; size <= o->sweep; size *= 2) {
         add_if_suited(o, w, size, 0);
-        if (size >= 2)
-            add_if_suited(o, w, size + 1, SWEEP_OFFSET);
-        if (size >= 4)
+        if (size >= 2 * grain(w))
+            add_if_suited(o, w, size + grain(w), SWEEP_OFFSET);
+        if (size >= 4 * grain(w))
             add_if_suited(o, w, size + size / 2, 0);
     }
 }
 
 static void add_default(struct options *o, const struct workload *w)
 {
-    if (o->sweep && !(w->traits & SIZELESS))
+    if (o->sweep && !(w->traits & (SIZELESS | TALLY)))
         add_sweep(o, w);
     else
         add_row(o, w, w->size, 0);

@@ -7,6 +7,7 @@ static const struct workload common[] = {
     {"pingpong", 8, &pingpong_steps, 0, "half a round trip between posted receives"},
     {"pingpong-deep", 8, &pingpong_steps, DECOYS, "behind 4096 receives, half of them any-source"},
     {"pingpong-iovec", 4 * KIB, &pingpong_steps, SCATTERED, "from and to 16 pieces"},
+    {"pingpong-strided", 64 * KIB, &pingpong_steps, SCATTERED | FINELY, "from and to 1024 pieces"},
     {"stream", 8, &stream_steps, 0, "a message, in windows of 64 posted receives"},
     {"stream-bundle", 8, &stream_steps, BUNDLED, "with the receives and the sends in bundles"},
     {"stream-acked", 8, &stream_steps, ACKED, "with every send acknowledged"},

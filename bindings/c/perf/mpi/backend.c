@@ -4,30 +4,28 @@
 
 #include "../perf.h"
 
-int net_rank, net_ranks;
+_Thread_local int net_rank;
+int net_ranks;
 long net_resident;
 const unsigned net_idioms = NET_BLOCKING_SEND | NET_BLOCKING_RECEIVE;
 const struct workload net_workloads[] = {{0}};
 
 /* ---- The job ---- */
 
-void net_start(const struct options *options)
+void net_run(const struct options *options, void (*work)(const struct options *))
 {
-    if (options->role != LOCAL || options->ranks != 2 || !options->bind)
-        fail_usage("in the MPI build, mpiexec starts, places and binds the processes");
+    if (options->role != LOCAL || options->processes * options->threads != 2 || !options->bind)
+        fail_usage("in the MPI build, mpiexec starts, places and binds processes of one thread");
     watchdog(options->timeout);
     long before = resident_bytes();
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &net_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &net_ranks);
-    if (net_ranks < 2)
+    if (net_ranks % 2 != 0)
         fail_usage("start the MPI build with mpiexec -n 2");
     net_barrier();
     net_resident = resident_bytes() - before;
-}
-
-void net_stop(void)
-{
+    work(options);
     MPI_Finalize();
 }
 
@@ -45,6 +43,13 @@ void net_barrier(void)
 void net_share(void *data, size_t size)
 {
     MPI_Bcast(data, (int)size, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
+double net_largest(double value)
+{
+    double largest = value;
+    MPI_Reduce(&value, &largest, 1, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
+    return largest;
 }
 
 /* ---- Tagged messages ---- */
@@ -165,14 +170,14 @@ void net_cancel_decoys(void)
     wait_all(decoys, NET_DECOYS);
 }
 
-void net_start_scatter(void *source, const struct net_piece pieces[NET_PIECES])
+void net_start_scatter(void *source, const struct net_piece *pieces, int count)
 {
-    int sizes[NET_PIECES], offsets[NET_PIECES];
-    for (int i = 0; i < NET_PIECES; i++) {
+    int sizes[NET_MAX_PIECES], offsets[NET_MAX_PIECES];
+    for (int i = 0; i < count; i++) {
         sizes[i] = (int)pieces[i].size;
         offsets[i] = (int)pieces[i].offset;
     }
-    MPI_Type_indexed(NET_PIECES, sizes, offsets, MPI_BYTE, &scattered);
+    MPI_Type_indexed(count, sizes, offsets, MPI_BYTE, &scattered);
     MPI_Type_commit(&scattered);
     scattered_source = source;
 }

@@ -17,11 +17,25 @@ _Noreturn void fail_call(const char *call, int code);
 
 /* ---- job.c ---- */
 
-enum { PORTAL_CONTROL, PORTAL_MESSAGES, PORTAL_WINDOW };
+/* The ranks of a process share its NIs, and each has portals of its own. */
+enum { PORTAL_CONTROL, PORTAL_MESSAGES, PORTAL_WINDOW, PORTAL_LISTS, PORTALS_PER_RANK };
 
-extern ptl_handle_ni_t matching_ni;
-extern ptl_ni_limits_t limits;
-extern ptl_process_t *processes; /* by rank */
+struct place {
+    ptl_process_t process;
+    ptl_pt_index_t portals; /* the first */
+};
+
+extern _Thread_local ptl_handle_ni_t matching_ni;
+extern _Thread_local ptl_ni_limits_t limits;
+extern _Thread_local struct place *places; /* by rank */
+
+/* The two arguments of an operation that name one of a rank's portals. */
+#define AT(rank, portal) places[rank].process, places[rank].portals + (portal)
+
+static inline ptl_pt_index_t own_portal(ptl_pt_index_t portal)
+{
+    return places[net_rank].portals + portal;
+}
 
 #define ANY_PROCESS ((ptl_process_t){.phys = {PTL_NID_ANY, PTL_PID_ANY}})
 
@@ -46,23 +60,36 @@ static inline ptl_size_t address(const void *buffer)
 
 /* ---- launch.c ---- */
 
-/* Returns in each of ranks new processes, with its rank. The caller stays to watch
+/* Returns in each of count new processes, with its number. The caller stays to watch
  * them, and exits as they do. */
-int launch(int ranks);
+int launch(int count);
 
-/* Among launched processes, fills processes with the id that each gives. */
-void exchange_ids(ptl_process_t own);
+/* Among launched ranks, fills places with the one that each has set for itself. */
+void exchange_places(void);
 
-/* Binds to the nth allowed core, unless the ranks would have to share. */
-void bind_to_core(int n, int ranks);
+/* Binds to count allowed cores from the first given on, unless the ranks would have to share. */
+void bind_to_cores(int first, int count);
 
 /* ---- messages.c ---- */
 
+/* Options of an entry that takes puts, and has events only about those. */
+enum { QUIET = PTL_ME_OP_PUT | PTL_ME_EVENT_LINK_DISABLE | PTL_ME_EVENT_UNLINK_DISABLE };
+
 void open_messages(void);
+
+/* An entry that packs unexpected messages into space, for as long as they fit whole. */
+ptl_handle_me_t append_overflow(ptl_pt_index_t portal, void *space, size_t size);
+
+/* ---- counted.c, events.c and lists.c ---- */
+
+extern const struct steps counted_pingpong_steps, counted_stream_steps, counted_add_steps;
+extern const struct steps triggered_pingpong_steps, triggered_barrier_steps, put_events_steps;
+extern const struct steps posted_steps, posted_masks_steps, headers_steps, headers_masks_steps;
 
 /* ---- window.c ---- */
 
-extern ptl_handle_ni_t window_ni; /* non-matching; open from net_expose to net_conceal */
+/* Non-matching; open from net_expose to net_conceal. */
+extern _Thread_local ptl_handle_ni_t window_ni;
 
 /* net_expose, but arrivals counts the puts that land. */
 void expose_counted(void *base, size_t size, struct tally *arrivals);

@@ -4,8 +4,8 @@
 
 enum { WINDOW = 64, MAX_CHAIN = 1024 };
 
-static struct tally arrivals, sends;
-static ptl_handle_md_t md;
+static _Thread_local struct tally arrivals, sends;
+static _Thread_local ptl_handle_md_t md;
 
 static void expose(struct bench *b)
 {
@@ -14,22 +14,16 @@ static void expose(struct bench *b)
     md = bind_memory(window_ni, PTL_MD_EVENT_CT_SEND, sends.ct);
 }
 
-static void finish(struct bench *b)
-{
-    (void)b;
-    net_conceal();
-}
-
 static void put(const struct bench *b, const void *buffer, size_t size, int sink_number)
 {
-    MUST(PtlPut(md, address(buffer), size, PTL_NO_ACK_REQ, processes[b->peer], PORTAL_WINDOW, 0,
+    MUST(PtlPut(md, address(buffer), size, PTL_NO_ACK_REQ, AT(b->peer, PORTAL_WINDOW), 0,
                 b->row.offset + (size_t)sink_number * b->stride, NULL, 0));
     sends.due++;
 }
 
 static void put_when(const void *buffer, size_t size, int rank, size_t offset, struct tally trigger)
 {
-    MUST(PtlTriggeredPut(md, address(buffer), size, PTL_NO_ACK_REQ, processes[rank], PORTAL_WINDOW,
+    MUST(PtlTriggeredPut(md, address(buffer), size, PTL_NO_ACK_REQ, AT(rank, PORTAL_WINDOW),
                          0, offset, NULL, 0, trigger.ct, trigger.due));
     sends.due++;
 }
@@ -94,6 +88,37 @@ static double run_counted_stream(struct bench *b, long iterations)
     return (now() - start) / ((double)iterations * b->window);
 }
 
+/* ---- Counted atomics, which nothing acknowledges ---- */
+
+static void prepare_add(struct bench *b)
+{
+    prepare_stream(b);
+    fill_addends(b);
+}
+
+static double run_counted_add(struct bench *b, long iterations)
+{
+    double start = start_together();
+    for (long i = 0; i < iterations; i++, b->round++) {
+        for (int n = 0; n < b->source_count; n++, sends.due++)
+            MUST(PtlAtomic(md, address(source(b, n)), b->size, PTL_NO_ACK_REQ,
+                           AT(b->peer, PORTAL_WINDOW), 0, b->row.offset + (size_t)n * b->stride,
+                           NULL, 0, PTL_SUM, PTL_UINT64_T));
+        await_arrivals(b->leads ? b->window : 1);
+        if (b->leads)
+            put(b, NULL, 0, 0);
+    }
+    await(&sends);
+    return (now() - start) / ((double)iterations * b->window);
+}
+
+static void check_add(struct bench *b)
+{
+    net_sync();
+    for (int n = 0; n < b->sink_count; n++)
+        check_sums(b, n, 0, b->round);
+}
+
 /* ---- Triggered ping-pong: chains are posted untimed, then run with no calls ---- */
 
 static double run_chain(struct bench *b, long length)
@@ -149,16 +174,9 @@ static double run_triggered_barrier(struct bench *b, long iterations)
     return (now() - start) / (double)iterations;
 }
 
-static const struct steps
-    counted_pingpong = {.prepare = prepare_pingpong, .run = run_counted_pingpong, .finish = finish},
-    counted_stream = {.prepare = prepare_stream, .run = run_counted_stream, .finish = finish},
-    triggered_pingpong = {.prepare = prepare_pingpong, .run = run_triggered_pingpong, .finish = finish},
-    triggered_barrier = {.prepare = expose, .run = run_triggered_barrier, .finish = finish};
-
-const struct workload net_workloads[] = {
-    {"counted-pingpong", 8, &counted_pingpong, 0, "half a round trip of non-matching, counted puts"},
-    {"counted-stream", 8, &counted_stream, 0, "a non-matching, counted put, in windows of 64"},
-    {"triggered-pingpong", 8, &triggered_pingpong, 0, "half a round trip of triggered puts"},
-    {"triggered-barrier", 0, &triggered_barrier, SIZELESS | COLLECTIVE, "a barrier of triggered puts"},
-    {0},
-};
+const struct steps
+    counted_pingpong_steps = {prepare_pingpong, run_counted_pingpong, .finish = conceal},
+    counted_stream_steps = {prepare_stream, run_counted_stream, .finish = conceal},
+    counted_add_steps = {prepare_add, run_counted_add, check_add, .finish = conceal},
+    triggered_pingpong_steps = {prepare_pingpong, run_triggered_pingpong, .finish = conceal},
+    triggered_barrier_steps = {expose, run_triggered_barrier, .finish = conceal};

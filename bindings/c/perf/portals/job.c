@@ -1,20 +1,23 @@
 /* Brings a job's processes together, and keeps them in step over a portal of their own. */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netdb.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backend.h"
 
-int net_rank, net_ranks;
+int net_ranks;
 long net_resident;
-ptl_handle_ni_t matching_ni;
-ptl_ni_limits_t limits;
-ptl_process_t *processes;
+_Thread_local int net_rank;
+_Thread_local ptl_handle_ni_t matching_ni;
+_Thread_local ptl_ni_limits_t limits;
+_Thread_local struct place *places;
 
 /* Match bits on PORTAL_CONTROL. Round n of a barrier has MATCH_BARRIER + n. */
-enum { MATCH_HELLO, MATCH_MAILBOX, MATCH_BARRIER };
+enum { MATCH_HELLO, MATCH_MAILBOX, MATCH_LARGEST, MATCH_BARRIER };
 enum { MAX_ROUNDS = 31 };
 
 /* A client may be started a little before its server. */
@@ -22,9 +25,10 @@ enum { MAX_ROUNDS = 31 };
 #define RETRY_SECONDS 0.1
 
 static ptl_pid_t wanted_pid = PTL_PID_ANY;
-static ptl_handle_md_t control_md;
-static struct tally sent, mail, rounds[MAX_ROUNDS];
-static char mailbox[NET_MAX_SHARED];
+static _Thread_local ptl_handle_md_t control_md;
+static _Thread_local struct tally sent, mail, offers, rounds[MAX_ROUNDS];
+static _Thread_local char mailbox[NET_MAX_SHARED];
+static _Thread_local double largest_offer;
 
 void fail_call(const char *call, int code)
 {
@@ -75,32 +79,33 @@ static struct tally listen_for(ptl_match_bits_t bits, void *buffer, size_t size,
         .match_bits = bits,
     };
     ptl_handle_me_t handle;
-    MUST(PtlMEAppend(matching_ni, PORTAL_CONTROL, &me, PTL_PRIORITY_LIST, NULL, &handle));
+    MUST(PtlMEAppend(matching_ni, own_portal(PORTAL_CONTROL), &me, PTL_PRIORITY_LIST, NULL, &handle));
     return tally;
 }
 
 static void send_control(int rank, ptl_match_bits_t bits, const void *data, size_t size)
 {
-    MUST(PtlPut(control_md, address(data), size, PTL_NO_ACK_REQ, processes[rank], PORTAL_CONTROL,
-                bits, 0, NULL, 0));
+    MUST(PtlPut(control_md, address(data), size, PTL_NO_ACK_REQ, AT(rank, PORTAL_CONTROL), bits,
+                0, NULL, 0));
     sent.due++;
 }
 
 static void open_control(void)
 {
     ptl_pt_index_t index;
-    MUST(PtlPTAlloc(matching_ni, 0, PTL_EQ_NONE, PORTAL_CONTROL, &index));
+    MUST(PtlPTAlloc(matching_ni, 0, PTL_EQ_NONE, own_portal(PORTAL_CONTROL), &index));
     sent = open_tally(matching_ni);
     control_md = bind_memory(matching_ni, PTL_MD_EVENT_CT_SEND, sent.ct);
     mail = listen_for(MATCH_MAILBOX, mailbox, sizeof mailbox, 0);
+    offers = listen_for(MATCH_LARGEST, &largest_offer, sizeof largest_offer, 0);
     for (int round = 0; 1 << round < net_ranks; round++)
         rounds[round] = listen_for(MATCH_BARRIER + (unsigned)round, NULL, 0, 0);
 }
 
-static void await_client(ptl_process_t own)
+static void await_client(void)
 {
-    processes[1] = own;
-    struct tally hello = listen_for(MATCH_HELLO, &processes[0], sizeof *processes, PTL_ME_USE_ONCE);
+    ptl_process_t own = places[1].process;
+    struct tally hello = listen_for(MATCH_HELLO, &places[0].process, sizeof own, PTL_ME_USE_ONCE);
     fprintf(stderr, "waiting for: portals-perf --client %s --pid %u\n",
             inet_ntoa((struct in_addr){htonl(own.phys.nid)}), own.phys.pid);
     hello.due = 1;
@@ -119,17 +124,16 @@ static ptl_nid_t resolve(const char *host)
     return nid;
 }
 
-static void greet_server(const struct options *o, ptl_process_t own)
+static void greet_server(const struct options *o)
 {
-    processes[0] = own;
-    processes[1] = (ptl_process_t){.phys = {resolve(o->host), o->pid}};
+    places[1].process = (ptl_process_t){.phys = {resolve(o->host), o->pid}};
     ptl_handle_ct_t acks = open_tally(matching_ni).ct;
     ptl_handle_md_t md = bind_memory(matching_ni, PTL_MD_EVENT_CT_ACK, acks);
     for (double deadline = now() + CONNECT_SECONDS; now() < deadline; sleep_for(RETRY_SECONDS)) {
         ptl_ct_event_t count = {0, 0};
         MUST(PtlCTSet(acks, count));
-        MUST(PtlPut(md, address(&processes[0]), sizeof *processes, PTL_CT_ACK_REQ, processes[1],
-                    PORTAL_CONTROL, MATCH_HELLO, 0, NULL, 0));
+        MUST(PtlPut(md, address(&places[0].process), sizeof places->process, PTL_CT_ACK_REQ,
+                    AT(1, PORTAL_CONTROL), MATCH_HELLO, 0, NULL, 0));
         MUST(PtlCTWait(acks, 1, &count));
         if (count.success)
             return;
@@ -138,47 +142,74 @@ static void greet_server(const struct options *o, ptl_process_t own)
          "the address that it prints", o->host, o->pid);
 }
 
-void net_start(const struct options *o)
-{
-    net_ranks = o->ranks;
-    net_rank = o->role == LOCAL ? launch(net_ranks) : o->role == SERVER;
-    processes = reallocate(NULL, (size_t)net_ranks * sizeof *processes);
-    if (o->bind)
-        bind_to_core(net_rank, net_ranks);
-    if (o->role == SERVER)
-        wanted_pid = o->pid;
-    watchdog(o->timeout);
+struct thread {
+    pthread_t id;
+    int number, process;
+    const struct options *options;
+    void (*work)(const struct options *);
+};
 
+static void join_job(const struct options *o)
+{
     long before = resident_bytes();
-    ptl_process_t own;
     MUST(PtlInit());
     matching_ni = open_ni(PTL_NI_MATCHING);
-    MUST(PtlGetPhysId(matching_ni, &own));
+    MUST(PtlGetPhysId(matching_ni, &places[net_rank].process));
     open_control();
     open_messages();
     switch (o->role) {
-    case LOCAL: exchange_ids(own); break;
-    case SERVER: await_client(own); break;
-    case CLIENT: greet_server(o, own); break;
+    case LOCAL: exchange_places(); break;
+    case SERVER: await_client(); break;
+    case CLIENT: greet_server(o); break;
     }
     watchdog(o->timeout);
     net_barrier();
-    net_resident = resident_bytes() - before;
+    if (net_rank < o->processes)
+        net_resident = resident_bytes() - before;
 }
 
-void net_stop(void)
+static void *be_rank(void *argument)
 {
+    const struct thread *t = argument;
+    net_rank = t->number * t->options->processes + t->process;
+    places = reallocate(NULL, (size_t)net_ranks * sizeof *places);
+    memset(places, 0, (size_t)net_ranks * sizeof *places);
+    places[net_rank].portals = (ptl_pt_index_t)t->number * PORTALS_PER_RANK;
+    join_job(t->options);
+    t->work(t->options);
     net_barrier();
     await(&sent);
     MUST(PtlNIFini(matching_ni));
     PtlFini();
-    free(processes);
+    free(places);
+    return NULL;
+}
+
+void net_run(const struct options *o, void (*work)(const struct options *))
+{
+    net_ranks = o->processes * o->threads;
+    int process = o->role == LOCAL ? launch(o->processes) : o->role == SERVER;
+    if (o->bind)
+        bind_to_cores(process * o->threads, o->threads);
+    if (o->role == SERVER)
+        wanted_pid = o->pid;
+    watchdog(o->timeout);
+
+    struct thread threads[o->threads];
+    for (int n = 0; n < o->threads; n++) {
+        threads[n] = (struct thread){.number = n, .process = process, .options = o, .work = work};
+        if (n > 0 && (errno = pthread_create(&threads[n].id, NULL, be_rank, &threads[n])) != 0)
+            fail("cannot start thread %d: %m", n);
+    }
+    be_rank(&threads[0]);
+    for (int n = 1; n < o->threads; n++)
+        pthread_join(threads[n].id, NULL);
 }
 
 const char *net_transport(int peer)
 {
     const char *name;
-    MUST(PtlXPeerNAL(matching_ni, processes[peer], &name));
+    MUST(PtlXPeerNAL(matching_ni, places[peer].process, &name));
     return name;
 }
 
@@ -204,4 +235,21 @@ void net_share(void *data, size_t size)
         memcpy(data, mailbox, size);
     }
     net_barrier(); /* every mailbox is free again */
+}
+
+double net_largest(double value)
+{
+    MUST(PtlAtomic(control_md, address(&value), sizeof value, PTL_NO_ACK_REQ, AT(0, PORTAL_CONTROL),
+                   MATCH_LARGEST, 0, NULL, 0, PTL_MAX, PTL_DOUBLE));
+    sent.due++;
+    await(&sent);
+    if (net_rank == 0) {
+        offers.due += (ptl_size_t)net_ranks;
+        await(&offers);
+        MUST(PtlAtomicSync());
+        value = largest_offer;
+        largest_offer = 0;
+    }
+    net_barrier(); /* no offer for the next one comes early */
+    return value;
 }

@@ -14,12 +14,12 @@
 
 static struct meeting {
     pthread_barrier_t all_written;
-    ptl_process_t ids[];
+    struct place places[];
 } *meeting;
 
 static void open_meeting(int ranks)
 {
-    meeting = mmap(NULL, sizeof *meeting + (size_t)ranks * sizeof *meeting->ids,
+    meeting = mmap(NULL, sizeof *meeting + (size_t)ranks * sizeof *meeting->places,
                    PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (meeting == MAP_FAILED)
         fail("cannot map shared memory: %m");
@@ -46,12 +46,12 @@ static _Noreturn void supervise(int ranks)
     exit(EXIT_SUCCESS);
 }
 
-int launch(int ranks)
+int launch(int count)
 {
     pid_t parent = getpid();
-    open_meeting(ranks);
+    open_meeting(net_ranks);
     signal(SIGCHLD, SIG_DFL);
-    for (int rank = 0; rank < ranks; rank++) {
+    for (int rank = 0; rank < count; rank++) {
         pid_t child = fork();
         if (child < 0)
             fail("cannot start rank %d: %m", rank);
@@ -61,26 +61,26 @@ int launch(int ranks)
             return rank;
         }
     }
-    supervise(ranks);
+    supervise(count);
 }
 
-void exchange_ids(ptl_process_t own)
+void exchange_places(void)
 {
-    meeting->ids[net_rank] = own;
+    meeting->places[net_rank] = places[net_rank];
     pthread_barrier_wait(&meeting->all_written);
-    memcpy(processes, meeting->ids, (size_t)net_ranks * sizeof *processes);
+    memcpy(places, meeting->places, (size_t)net_ranks * sizeof *places);
 }
 
-void bind_to_core(int n, int ranks)
+void bind_to_cores(int first, int count)
 {
     cpu_set_t allowed, chosen;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         fail("cannot list the allowed cores (try --no-bind): %m");
-    if (CPU_COUNT(&allowed) < ranks)
+    if (CPU_COUNT(&allowed) < net_ranks)
         return;
     CPU_ZERO(&chosen);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed) && n-- == 0)
+    for (int cpu = 0, n = 0; cpu < CPU_SETSIZE && n < first + count; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && n++ >= first)
             CPU_SET(cpu, &chosen);
     if (sched_setaffinity(0, sizeof chosen, &chosen) != 0)
         fail("cannot bind to a core (try --no-bind): %m");

@@ -6,13 +6,10 @@
 
 const unsigned net_idioms = 0;
 
-enum { QUIET = PTL_ME_OP_PUT | PTL_ME_EVENT_LINK_DISABLE | PTL_ME_EVENT_UNLINK_DISABLE };
-
-static ptl_handle_eq_t arrivals;
-static ptl_handle_md_t plain_md, acked_md, scattered_md;
-static struct tally sends;
-static ptl_handle_me_t lent_overflow, decoys[NET_DECOYS];
-static struct net_piece scatter[NET_PIECES];
+static _Thread_local ptl_handle_eq_t arrivals;
+static _Thread_local ptl_handle_md_t plain_md, acked_md, scattered_md;
+static _Thread_local struct tally sends;
+static _Thread_local ptl_handle_me_t lent_overflow, decoys[NET_DECOYS];
 
 static ptl_handle_me_t append(void *start, size_t length, unsigned options, ptl_process_t source,
                               int tag, void *buffer)
@@ -27,12 +24,12 @@ static ptl_handle_me_t append(void *start, size_t length, unsigned options, ptl_
         .match_bits = (ptl_match_bits_t)tag,
     };
     ptl_handle_me_t handle;
-    MUST(PtlMEAppend(matching_ni, PORTAL_MESSAGES, &me, PTL_PRIORITY_LIST, buffer, &handle));
+    MUST(PtlMEAppend(matching_ni, own_portal(PORTAL_MESSAGES), &me, PTL_PRIORITY_LIST, buffer,
+                     &handle));
     return handle;
 }
 
-/* An entry that packs unexpected messages into space, for as long as they fit whole. */
-static ptl_handle_me_t append_overflow(void *space, size_t size)
+ptl_handle_me_t append_overflow(ptl_pt_index_t portal, void *space, size_t size)
 {
     ptl_me_t me = {
         .start = space,
@@ -44,7 +41,7 @@ static ptl_handle_me_t append_overflow(void *space, size_t size)
         .ignore_bits = ~(ptl_match_bits_t)0,
     };
     ptl_handle_me_t handle;
-    MUST(PtlMEAppend(matching_ni, PORTAL_MESSAGES, &me, PTL_OVERFLOW_LIST, NULL, &handle));
+    MUST(PtlMEAppend(matching_ni, own_portal(portal), &me, PTL_OVERFLOW_LIST, NULL, &handle));
     return handle;
 }
 
@@ -52,7 +49,7 @@ void open_messages(void)
 {
     ptl_pt_index_t index;
     MUST(PtlEQAlloc(matching_ni, 2 * NET_MAX_RECEIVES, &arrivals));
-    MUST(PtlPTAlloc(matching_ni, 0, arrivals, PORTAL_MESSAGES, &index));
+    MUST(PtlPTAlloc(matching_ni, 0, arrivals, own_portal(PORTAL_MESSAGES), &index));
     sends = open_tally(matching_ni);
     plain_md = bind_memory(matching_ni, PTL_MD_EVENT_CT_SEND, sends.ct);
     acked_md = bind_memory(matching_ni, PTL_MD_EVENT_CT_ACK, sends.ct);
@@ -65,14 +62,13 @@ void net_use_idioms(unsigned idioms)
 
 void net_post(void *buffer, size_t size, int source, int tag)
 {
-    append(buffer, size, 0, processes[source], tag, buffer);
+    append(buffer, size, 0, places[source].process, tag, buffer);
 }
 
 static void put(ptl_handle_md_t md, ptl_size_t offset, size_t size, ptl_ack_req_t ack, int target,
                 int tag)
 {
-    MUST(PtlPut(md, offset, size, ack, processes[target], PORTAL_MESSAGES, (ptl_match_bits_t)tag, 0,
-                NULL, 0));
+    MUST(PtlPut(md, offset, size, ack, AT(target, PORTAL_MESSAGES), (ptl_match_bits_t)tag, 0, NULL, 0));
     sends.due++;
 }
 
@@ -120,7 +116,8 @@ void net_end_bundle(void)
 void net_post_decoys(int source, int first_tag)
 {
     for (int i = 0; i < NET_DECOYS; i++)
-        decoys[i] = append(NULL, 0, 0, i % 2 ? ANY_PROCESS : processes[source], first_tag + i, NULL);
+        decoys[i] =
+            append(NULL, 0, 0, i % 2 ? ANY_PROCESS : places[source].process, first_tag + i, NULL);
 }
 
 void net_cancel_decoys(void)
@@ -131,7 +128,7 @@ void net_cancel_decoys(void)
 
 void net_lend_space(void *space, size_t size)
 {
-    lent_overflow = append_overflow(space, size);
+    lent_overflow = append_overflow(PORTAL_MESSAGES, space, size);
 }
 
 void net_reclaim_space(void)
@@ -139,23 +136,25 @@ void net_reclaim_space(void)
     MUST(PtlMEUnlink(lent_overflow));
 }
 
-static size_t scattered_size;
+static _Thread_local struct net_piece scatter[NET_MAX_PIECES];
+static _Thread_local size_t scattered_size, scattered_count;
 
-static void describe(char *buffer, ptl_iovec_t iovecs[NET_PIECES])
+static void describe(char *buffer, ptl_iovec_t *iovecs)
 {
-    for (int i = 0; i < NET_PIECES; i++)
+    for (size_t i = 0; i < scattered_count; i++)
         iovecs[i] = (ptl_iovec_t){buffer + scatter[i].offset, scatter[i].size};
 }
 
-void net_start_scatter(void *source, const struct net_piece pieces[NET_PIECES])
+void net_start_scatter(void *source, const struct net_piece *pieces, int count)
 {
-    ptl_iovec_t iovecs[NET_PIECES];
-    memcpy(scatter, pieces, sizeof scatter);
+    ptl_iovec_t iovecs[NET_MAX_PIECES];
+    scattered_count = (size_t)count;
+    memcpy(scatter, pieces, scattered_count * sizeof *pieces);
     scattered_size = 0;
-    for (int i = 0; i < NET_PIECES; i++)
+    for (int i = 0; i < count; i++)
         scattered_size += pieces[i].size;
     describe(source, iovecs);
-    ptl_md_t md = {iovecs, NET_PIECES, PTL_IOVEC | PTL_MD_EVENT_CT_SEND, PTL_EQ_NONE, sends.ct};
+    ptl_md_t md = {iovecs, scattered_count, PTL_IOVEC | PTL_MD_EVENT_CT_SEND, PTL_EQ_NONE, sends.ct};
     MUST(PtlMDBind(matching_ni, &md, &scattered_md));
 }
 
@@ -166,9 +165,9 @@ void net_end_scatter(void)
 
 void net_post_scattered(void *buffer, int source, int tag)
 {
-    ptl_iovec_t iovecs[NET_PIECES];
+    ptl_iovec_t iovecs[NET_MAX_PIECES];
     describe(buffer, iovecs);
-    append(iovecs, NET_PIECES, PTL_IOVEC, processes[source], tag, NULL);
+    append(iovecs, scattered_count, PTL_IOVEC, places[source].process, tag, NULL);
 }
 
 void net_send_scattered(int target, int tag)
