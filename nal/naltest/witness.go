@@ -129,3 +129,40 @@ func (w *Witness) Complete(m *nal.Msg, r nal.Result) {
 	}
 	w.end(m.Owner.(*buffer))
 }
+
+// Suspect has a Witness take what p exchanges with one peer.
+func (p *Process) Suspect(peer nal.Addr) *Witness {
+	w := NewWitness(p.job.T)
+	p.Host.Sink = &divided{p, w, peer}
+	return w
+}
+
+// divided is a nal.Sink made of two.
+type divided struct {
+	process *Process
+	witness *Witness
+	suspect nal.Addr
+}
+
+func (d *divided) from(s *nal.Session) nal.Sink {
+	if s.Peer == d.suspect {
+		return d.witness
+	}
+	return d.process
+}
+
+func (d *divided) of(owner any) nal.Sink {
+	if _, watched := owner.(*buffer); watched {
+		return d.witness
+	}
+	return d.process
+}
+
+func (d *divided) Deliver(s *nal.Session, h *nal.Header, b []byte) { d.from(s).Deliver(s, h, b) }
+func (d *divided) Finalize(x *nal.Transfer, fail nal.Fail)         { d.of(x.Owner).Finalize(x, fail) }
+func (d *divided) Sent(m *nal.Msg)                                 { d.of(m.Owner).Sent(m) }
+func (d *divided) Complete(m *nal.Msg, r nal.Result)               { d.of(m.Owner).Complete(m, r) }
+
+func (d *divided) Parse(s *nal.Session, h *nal.Header, x *nal.Transfer) nal.Result {
+	return d.from(s).Parse(s, h, x)
+}

@@ -107,6 +107,10 @@ func (c *conn) resume() (wrote bool) {
 
 // arm asks for the doorbell, and reports false if there is work already.
 func (c *conn) arm() (idle bool) {
+	if !c.sound() {
+		c.t.nextAudit = 0
+		return false
+	}
 	if c.read != c.reported {
 		c.report()
 	}

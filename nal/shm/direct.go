@@ -149,6 +149,7 @@ func (c *conn) Revoke(x *nal.Transfer) bool {
 		return true
 	}
 	c.watch()
+	c.ring(wakeForFrames) // a peer that sleeps is not copying, and its audit will say so
 	return false
 }
 

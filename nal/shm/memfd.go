@@ -10,17 +10,22 @@ import (
 )
 
 // createMemory returns a mapped file that has no name and cannot change its size.
-func createMemory(name string, size int) (fd int, mapping []byte, err error) {
+// If it is ours alone, no other mapping can write to it.
+func createMemory(name string, size int, oursAlone bool) (fd int, mapping []byte, err error) {
 	if fd, err = sys.Own(unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)); err != nil {
 		return -1, nil, fmt.Errorf("creating shared memory: %w", err)
 	}
 	if err = unix.Ftruncate(fd, int64(size)); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
-	}
-	if err == nil {
 		mapping, err = sys.Map(fd, size, sys.ReadWrite)
 	}
+	if err == nil && oursAlone {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_FUTURE_WRITE) // from Linux 5.1 on
+	}
+	if err == nil {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
+	}
 	if err != nil {
+		sys.Unmap(mapping)
 		sys.Close(fd)
 		return -1, nil, fmt.Errorf("preparing shared memory: %w", err)
 	}

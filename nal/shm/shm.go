@@ -51,6 +51,7 @@ type Transport struct {
 
 	nextReview sys.Time
 	nextRetry  sys.Time
+	nextAudit  sys.Time
 	quietUntil sys.Time // no refusal is logged before then
 
 	discard       [1]byte
@@ -87,7 +88,7 @@ func (t *Transport) open() (err error) {
 	if t.reserve, err = newSocket(unix.SOCK_DGRAM); err != nil {
 		return err
 	}
-	if t.pool.fd, t.pool.memory, err = createMemory("portals-pool", poolSize); err != nil {
+	if t.pool.fd, t.pool.memory, err = createMemory("portals-pool", poolSize, true); err != nil {
 		return err
 	}
 	if err = unix.Listen(t.listener, unix.SOMAXCONN); err != nil {
@@ -133,7 +134,7 @@ func (t *Transport) Connect(to nal.Addr) (*nal.Session, error) {
 	c := t.newConn(fd)
 	var mapping []byte
 	if err = c.dial(to); err == nil {
-		c.segmentFD, mapping, err = createMemory("portals-rings", segmentSize)
+		c.segmentFD, mapping, err = createMemory("portals-rings", segmentSize, false)
 	}
 	if err != nil {
 		c.close()
@@ -236,6 +237,9 @@ func (t *Transport) Flush() {
 
 // Tick implements nal.Transport.
 func (t *Transport) Tick(now sys.Time) {
+	if now >= t.nextAudit {
+		t.audit(now)
+	}
 	if len(t.strangers) > 0 && now >= t.nextRetry {
 		t.nextRetry = now + retryInterval
 		strangers := t.strangers

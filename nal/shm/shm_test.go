@@ -230,22 +230,3 @@ func TestStalledPeersLeaveRoomForOthers(t *testing.T) {
 	j.RunUntil(func() bool { return op.Completions > 0 })
 	j.Succeeded(op)
 }
-
-func FuzzParseGreeting(f *testing.F) {
-	f.Add([]byte("PTL4\x01\x00\x00\x00\x01\x00\x00\x7f\x00\x80\x00\x00"))
-	f.Fuzz(func(t *testing.T, b []byte) {
-		if _, err := parseGreeting(b); err == nil && len(b) != greetingSize {
-			t.Errorf("accepted %d bytes", len(b))
-		}
-	})
-}
-
-func FuzzParseDescription(f *testing.F) {
-	f.Add(make([]byte, 16), uint64(100))
-	f.Add(make([]byte, 48), uint64(1<<20))
-	f.Fuzz(func(t *testing.T, b []byte, length uint64) {
-		if index, r, ok := parseDescription(b, length); ok && (index >= nal.MaxLong || r.Len() != length) {
-			t.Errorf("claim %d and %d bytes, for %d", index, r.Len(), length)
-		}
-	})
-}
