@@ -11,16 +11,15 @@ import (
 	"portals/nal"
 	"portals/nal/key"
 	"portals/nal/link"
-	"portals/nal/settings"
 	"portals/nal/sys"
 )
 
 // Base is the part of a nal.Transport that only gives a link.Endpoint the time.
 type Base struct{ *link.Endpoint }
 
-// NewBase fills in config's key and randomness, and starts an endpoint.
+// NewBase fills in config's key, clock and randomness, and starts an endpoint.
 func NewBase(h *nal.Host, config link.Config) Base {
-	config.Key = key.Loader(h.Settings)
+	config.Key, config.Now = key.Loader(h.Settings), sys.Now
 	config.Random = func(b []byte) { _, _ = rand.Read(b) } // it never fails
 	return Base{link.NewEndpoint(h, config, sys.Now())}
 }
@@ -81,16 +80,4 @@ func Classify(errno unix.Errno) error {
 		return &link.Refusal{Cause: fmt.Errorf("%w: no route leads there from this interface (%w)", nal.ErrUnreachable, errno)}
 	}
 	return errno
-}
-
-// Lapse notices that a socket has gone unread for so long that a peer may have failed
-// the operations that are waiting in it. Such a peer then resets the connection, so
-// the carrier looks for a reset before it acts on them.
-type Lapse struct{ last sys.Time }
-
-// Long is called for each read that finds something.
-func (l *Lapse) Long(now sys.Time) bool {
-	since := now - l.last
-	l.last = now
-	return since >= settings.MinTimeout
 }

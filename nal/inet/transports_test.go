@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -161,37 +160,48 @@ func TestAHoleFailsOnlyItsOperation(t *testing.T) {
 	})
 }
 
-func TestUnmappingASourceInFlightFailsItsLinkAndNoMore(t *testing.T) {
-	each(t, func(t *testing.T, j *naltest.Loopback, _ string) {
-		source, err := sys.Map(-1, naltest.MaxLength, unix.PROT_READ)
-		if err != nil {
-			t.Fatal(err)
+func TestUnmappingASourceInFlightFailsOnlyItsOperation(t *testing.T) {
+	// The shorter is one frame, so the target would be done with it before it heard more.
+	for _, size := range []int{2 * link.Eager, naltest.MaxLength} {
+		for _, kind := range []nal.Kind{nal.KindPut, nal.KindGet} {
+			each(t, func(t *testing.T, j *naltest.Loopback, _ string) { unmapInFlight(t, j, kind, size) })
 		}
-		defer sys.Unmap(source)
-		a, b := j.Add(), j.Add()
-		a.Put(b.Host.Addr, 8)
-		j.Finish()
-		window := make([]byte, len(source))
-		b.Window = mem.Of(window)
-		op := j.NewOp(nal.KindPut, len(source), nal.FlagRespond)
+	}
+}
+
+func unmapInFlight(t *testing.T, j *naltest.Loopback, kind nal.Kind, size int) {
+	source, err := sys.Map(-1, size, unix.PROT_READ)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sys.Unmap(source)
+	a, b := j.Add(), j.Add()
+	a.Put(b.Host.Addr, 8)
+	j.Finish()
+	op := j.NewOp(kind, size, nal.FlagRespond)
+	sender, receiver := a, b
+	if kind == nal.KindPut {
 		op.Source = mem.Of(source)
-		a.Send(b.Host.Addr, op)
-		// Without a Flush, the grant leaves the first data frames in the log, unsent.
-		s, _ := a.Transport.Connect(b.Host.Addr)
-		for a.Transport.Poll(); !s.Blocked(); a.Host.Poller.Check() {
-			b.Step()
-			a.Transport.Arm()
-		}
-		if err := unix.Mprotect(source, unix.PROT_NONE); err != nil {
-			t.Fatal(err)
-		}
-		j.Finish()
-		wantFailure(t, a, op, link.ErrFault)
-		next := a.Put(b.Host.Addr, 8)
-		j.Finish()
-		j.Succeeded(next)
-		runtime.KeepAlive(window)
-	})
+	} else {
+		sender, receiver, b.Window = b, a, mem.Of(source)
+	}
+	a.Send(b.Host.Addr, op)
+	// Without a Flush, the first data frames stay in the log, unsent.
+	s, _ := sender.Transport.Connect(receiver.Host.Addr)
+	for ; s.Load().CreditUsed < link.Eager; sender.Host.Poller.Check() {
+		sender.Transport.Flush()
+		receiver.Step()
+		sender.Transport.Arm()
+	}
+	if err := unix.Mprotect(source[link.Eager:], unix.PROT_NONE); err != nil {
+		t.Fatal(err)
+	}
+	b.Window = mem.Region{}
+	others := []*naltest.Op{a.Put(b.Host.Addr, 8), a.Put(b.Host.Addr, size), b.Put(a.Host.Addr, size)}
+	j.Finish()
+	if j.Succeeded(others...); op.Result.Fail != nal.Segv || op.Landed || len(a.Causes)+len(b.Causes) > 0 {
+		t.Errorf("kind %d, %d bytes: verdict %d, landed %v, causes %v", kind, size, op.Result.Fail, op.Landed, a.Causes)
+	}
 }
 
 func TestNobodyListens(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 
 	"portals/nal"
 	"portals/nal/mem"
+	"portals/nal/sys"
 )
 
 // Pipe moves one connection's bytes, in order, until it breaks.
@@ -54,6 +55,8 @@ type Conn struct {
 	dialer bool
 	state  connState
 	sent   uint64 // how much of the link's stream the pipe has taken
+
+	renewedAt sys.Time // when its lease began
 
 	// For set-up.
 	serial   uint64 // the endpoint's when it was accepted
@@ -132,10 +135,11 @@ func (c *Conn) Break(cause error) {
 	}
 }
 
-// Fault says that some of what Gather offered cannot be read.
+// Fault says that some of what Gather offered cannot be read. It ends the connection.
 func (c *Conn) Fault() {
 	if c.state == attached {
-		c.link.fail(ErrFault)
+		c.link.Recall()
+		c.Break(errFault)
 	}
 }
 

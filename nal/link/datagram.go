@@ -121,5 +121,5 @@ func resetDatagram(id uint64) []byte {
 	return le.AppendUint32(b, checksum(b))
 }
 
-// IsReset reports whether a datagram says that its flow is over.
-func IsReset(b []byte) bool { return len(b) == resetSize && b[0] == kindReset && intact(b) }
+// isReset reports whether a datagram says that its flow is over.
+func isReset(b []byte) bool { return len(b) == resetSize && b[0] == kindReset && intact(b) }

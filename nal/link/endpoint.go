@@ -1,5 +1,5 @@
 // Package link is the protocol that every network NAL speaks. It does no I/O and
-// reads no clock: a carrier hands it bytes and the time, and takes bytes from it.
+// has no clock: a carrier hands it bytes and the time, and takes bytes from it.
 //
 // A Link is the state that two processes share, and the nal.Channel of their
 // session. In each direction it is one stream of frames, numbered by byte and kept
@@ -46,6 +46,8 @@ type Config struct {
 	Key func() ([]byte, error)
 	// Random fills b with bytes that nobody can predict.
 	Random func(b []byte)
+	// Now reads the clock, which a link does only to end a quiet spell.
+	Now func() sys.Time
 	// Channel, if set, wraps each link for its session, to add nal.Direct.
 	Channel func(l *Link) nal.Channel
 	// Lossy says that the pipes are Flows, which can lose a put when asked to.
@@ -67,6 +69,7 @@ type Endpoint struct {
 	unproven []*Conn // accepted, oldest first
 	serial   uint64  // counts accepts and first attachments, to order them
 	watched  []*Link // those with a timer running
+	rest     timer   // until the idle flows are probed
 	due      sys.Time
 
 	blocks     blockPool
@@ -92,8 +95,7 @@ func NewEndpoint(h *nal.Host, config Config, now sys.Time) *Endpoint {
 	return e
 }
 
-// SetTime tells the time. A carrier calls it between reading bytes for a connection
-// that is not Proven and handing them over.
+// SetTime tells the time. A carrier calls it between reading bytes and handing them over.
 func (e *Endpoint) SetTime(now sys.Time) { e.now = max(e.now, now) }
 
 // newStamp returns a random number that is not zero.

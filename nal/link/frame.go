@@ -26,6 +26,7 @@ const (
 	flagAsk                // acknowledge at once
 	flagSummed             // sum is the payload's checksum
 	flagBye                // the sender has closed
+	flagVoid               // the data's source became inaccessible, so the payload means nothing
 )
 
 var (

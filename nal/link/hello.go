@@ -14,7 +14,7 @@ import (
 const (
 	nonceSize    = 16
 	greetingSize = 32
-	helloSize    = 110
+	helloSize    = 118
 	sumSize      = 4
 )
 
@@ -56,6 +56,7 @@ type hello struct {
 	Ballot    uint64
 	Received  uint64 // where the other end's stream is to resume
 	Absence   int64  // nanoseconds for which the sender has had no link up with the receiver
+	Timeout   int64  // the sender's PTL_TIMEOUT, in nanoseconds
 	UID       uint32
 	Credit    uint32
 	Summed    bool

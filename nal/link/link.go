@@ -5,6 +5,7 @@ import (
 
 	"portals/nal"
 	"portals/nal/mem"
+	"portals/nal/settings"
 	"portals/nal/sys"
 )
 
@@ -12,9 +13,7 @@ import (
 // that later messages and acknowledgements do not queue behind a long transfer.
 const maxAhead = 1 << 20
 
-// ErrFault says that the source of a message was unmapped while it was being sent.
-// Part of a frame is then missing, so the link cannot go on.
-var ErrFault = errors.New("a buffer became inaccessible while it was being sent")
+var errFault = errors.New("a buffer became inaccessible while it was being sent")
 
 // Link is the state that this process shares with one peer.
 type Link struct {
@@ -36,6 +35,9 @@ type streams struct {
 	peerStamp uint64 // zero until the first attachment
 	serial    uint64 // the endpoint's at the first attachment
 	ballot    uint64 // the highest that either end has proposed a connection with
+
+	lease      sys.Time // half of the peer's timeout
+	quietSince sys.Time // nothing has been written since; or zero
 
 	// Sending.
 	log       sendLog
@@ -111,6 +113,9 @@ func (l *Link) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 	if !l.hasCredit(h.Kind) || h.Kind.IsData() && l.unsent() >= maxAhead {
 		return nal.Full
 	}
+	if l.quietSince != 0 {
+		l.writeBare(0)
+	}
 	owing := l.unacknowledged()
 	v := envelope{length: uint32(payload.Len())}
 	if l.summed {
@@ -165,7 +170,8 @@ func (l *Link) append(v *envelope, h *nal.Header, b []byte) {
 
 // writeBare sends an acknowledgement with nothing to ride on.
 func (l *Link) writeBare(flags uint8) {
-	l.append(&envelope{flags: flagBare | flags}, &nal.Header{}, l.log.reserve(headSize))
+	h := l.announcement()
+	l.append(&envelope{flags: flagBare | flags}, &h, l.log.reserve(headSize))
 	l.bareEnd, l.urgent = l.log.end, true
 }
 
@@ -188,16 +194,16 @@ func (l *Link) proceed() {
 
 // Recall is nal.Channel's.
 func (l *Link) Recall() {
-	if l.log.isolate(false) || l.failure != nil {
-		return
+	if !l.log.isolate(false) && l.attached() {
+		l.conn.Break(errFault) // the peer may have part of a frame that is now void
 	}
-	// The session must not be called from here, so the next Tick tells it.
-	l.end(ErrFault)
-	l.e.hasten()
 }
 
-// end drops all of the link's state.
-func (l *Link) end(cause error) {
+// fail drops all of the link's state, and ends its session.
+func (l *Link) fail(cause error) {
+	if l.failure != nil {
+		return
+	}
 	l.failure = cause
 	*l.e.parted.of(l.peer) = sys.Never // until Tick knows the time
 	delete(l.e.links, l.peer)
@@ -206,15 +212,8 @@ func (l *Link) end(cause error) {
 	}
 	l.log.trim(l.log.end)
 	l.watch()
-}
-
-// fail ends the link and its session.
-func (l *Link) fail(cause error) {
-	if l.failure == nil {
-		l.end(cause)
-		l.session.Fail(cause) // if that cannot finish, Tick goes on with it
-		l.e.hasten()
-	}
+	l.session.Fail(cause) // if that cannot finish, Tick goes on with it
+	l.e.hasten()
 }
 
 // attach makes c carry the link, once the two ends have agreed on that.
@@ -223,6 +222,7 @@ func (l *Link) attach(c *Conn, peer *hello) {
 		l.e.serial++
 		l.peerStamp, l.serial = peer.Stamp, l.e.serial
 		l.session.UID = peer.UID
+		l.lease = max(sys.Time(peer.Timeout), settings.MinTimeout) / 2
 		l.credit = uint64(min(peer.Credit, l.e.config.Credit))
 		if l.summed = peer.Summed || l.e.host.Settings.Checksum; l.summed {
 			l.session.SetFragment(maxCopied)
@@ -242,7 +242,7 @@ func (l *Link) attach(c *Conn, peer *hello) {
 
 	// Connections that carry no frame must not keep a link alive for ever.
 	l.heard = l.heard || !l.barren
-	l.barren, l.redial, l.trouble = true, off, nil
+	l.barren, l.redial, l.trouble, l.quietSince = true, off, nil, 0
 	l.writeBare(0)
 	l.proceed()
 }

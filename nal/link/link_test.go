@@ -121,17 +121,6 @@ func TestAPartitionThatHealsCostsOnlyTime(t *testing.T) {
 	})
 }
 
-func TestAnIdleLinkIsSilentAndSurvives(t *testing.T) {
-	eachCarrier(t, func(t *testing.T, w *world) {
-		a, b := w.pair()
-		carried := w.carried
-		w.pass(time.Hour)
-		if w.carried != carried || a.e.Arm() < w.now+time.Hour || len(a.Causes)+len(b.Causes) > 0 {
-			t.Errorf("%d bytes were sent, the next timer is at %v, causes %v", w.carried-carried, a.e.Arm(), a.Causes)
-		}
-	})
-}
-
 func TestBeingStoppedOneselfIsNoTimeout(t *testing.T) {
 	eachCarrier(t, func(_ *testing.T, w *world) {
 		a, b := w.pair()

@@ -142,8 +142,9 @@ func (g *sendLog) trim(offset uint64) {
 }
 
 // isolate moves what is left of the lent pieces, or of all, to memory of just their
-// size. It reports false if one is inaccessible, which spoils the log.
-func (g *sendLog) isolate(all bool) bool {
+// size. It reports false if one is inaccessible, whose frame it then makes void.
+func (g *sendLog) isolate(all bool) (whole bool) {
+	whole = true
 	for i := range g.pieces {
 		p := &g.pieces[i]
 		if p.block != nil && !all {
@@ -152,12 +153,29 @@ func (g *sendLog) isolate(all bool) bool {
 		rest := p.from(g.start)
 		own := &block{bytes: make([]byte, rest.Len()), refs: 1}
 		if !rest.Load(own.bytes) {
-			return false
+			whole = false
+			g.makeVoid(i)
 		}
 		g.release(p.block)
 		p.data, p.block = mem.Of(own.bytes), own
 	}
-	return true
+	return whole
+}
+
+// makeVoid sets flagVoid in the head that precedes lent piece number i. It is gone only
+// if the peer has acknowledged part of a frame, which no correct one does.
+func (g *sendLog) makeVoid(i int) {
+	if i == 0 || g.pieces[i-1].data.Len() < headSize {
+		return
+	}
+	before := g.pieces[i-1].data
+	head := (*[headSize]byte)(mem.Segment{Base: before.Base(), Len: before.Len()}.Bytes()[before.Len()-headSize:])
+	var v envelope
+	var h nal.Header
+	if v.decode(head, &h) {
+		v.flags |= flagVoid
+		v.encode(head, &h)
+	}
 }
 
 // from returns the part of p at or after offset.

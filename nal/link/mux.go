@@ -71,7 +71,7 @@ func (m *Mux) Receive(from netip.AddrPort, b []byte, now sys.Time) {
 	case sealed:
 		stats[nal.DropNoReceiver]++
 		m.send(from, resetDatagram(id))
-	case IsReset(b):
+	case isReset(b):
 		if f != nil {
 			f.lost(errReset)
 		}

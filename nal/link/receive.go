@@ -22,7 +22,7 @@ type partialFrame struct {
 	header  nal.Header
 	open    bool // the head has been decoded
 	got     int  // bytes of the head, or once open, of the payload
-	faulted bool // the destination is inaccessible
+	faulted bool // the destination is inaccessible, or the source was
 	head    [headSize]byte
 	payload *block // for one that is not read in place, and came in pieces
 }
@@ -94,8 +94,10 @@ func (c *Conn) openFrame(head *[headSize]byte) bool {
 		l.fail(fmt.Errorf("%w: a frame answers data that it does not acknowledge", nal.ErrProtocol))
 		return false
 	}
-	f.open, f.got = true, 0
-	return true
+	if f.open, f.got = true, 0; f.flags&flagVoid != 0 {
+		f.faulted = c.Landing().Len() > 0
+	}
+	return c.state == attached
 }
 
 func (c *Conn) damaged() {
@@ -141,6 +143,11 @@ func (c *Conn) deliver(payload []byte) {
 	f := &l.partial
 	if f.flags&flagSummed != 0 && checksum(payload) != f.sum {
 		c.damaged()
+		return
+	}
+	if f.flags&flagBare != 0 {
+		c.extend(&f.header)
+	} else if c.refusesLate(&f.header) {
 		return
 	}
 	l.accept()
@@ -199,7 +206,7 @@ func (c *Conn) landed(n int) {
 	}
 	l := c.link
 	f := &l.partial
-	if f.got += n; f.got == int(f.length) {
+	if f.got += n; f.got == int(f.length) && !c.refusesLate(&f.header) {
 		stored := !f.faulted
 		l.accept()
 		l.dropPartial()
@@ -213,6 +220,7 @@ func (c *Conn) settle() {
 		return
 	}
 	l := c.link
+	c.renew()
 	l.proceed()
 	l.answering = l.written
 	// Behind a slow link one frame can take longer than the peer would wait in silence.

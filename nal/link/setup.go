@@ -143,12 +143,12 @@ func (c *Conn) sayHello(to nal.Addr, l *Link, v verdict) {
 	e := c.e
 	h := hello{
 		Echo: c.echo(c.dialer), From: e.host.Addr, To: to, Absence: int64(e.absence(to)),
-		UID: e.host.UID, Credit: e.config.Credit, Summed: e.host.Settings.Checksum, Verdict: v,
+		Timeout: int64(e.host.Settings.Timeout), UID: e.host.UID, Credit: e.config.Credit, Summed: e.host.Settings.Checksum, Verdict: v,
 	}
 	if l != nil {
 		h.Stamp, h.PeerStamp, h.Ballot, h.Received = l.stamp, l.peerStamp, l.ballot, l.received
 	}
-	h.Proof = c.proof(&h, c.dialer)
+	h.Proof, c.renewedAt = c.proof(&h, c.dialer), e.now
 	c.say(&h)
 }
 

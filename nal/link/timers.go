@@ -1,6 +1,7 @@
 package link
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -21,10 +22,16 @@ const (
 	// greeted gets two strikes to come up.
 	redialStrike = 3
 
+	// Nothing tells a flow that its peer has died, so idle ones are probed once in this
+	// many PTL_TIMEOUTs.
+	restTimeouts = 4
+
 	// The pause before dialling doubles while connections come to nothing.
 	minBackoff = time.Millisecond
 	maxBackoff = 250 * time.Millisecond
 )
+
+var errGone = errors.New("the peer fell silent with no operation pending")
 
 // timer is a deadline, or off, or starting: the fast paths do not know the time,
 // so they leave it to the next Tick to set the deadline.
@@ -74,7 +81,7 @@ type linkTimers struct {
 	strike  timer
 
 	heard    bool   // since the last strike
-	wasIdle  bool   // at the last strike
+	wasIdle  bool   // no operation was pending at the last strike
 	silent   int    // strikes in a row
 	reached  uint64 // how far the peer's stream had come at the last one
 	barren   bool   // no frame has arrived since the last attachment or break
@@ -122,6 +129,9 @@ func (e *Endpoint) Tick(now sys.Time) {
 			c.close(false)
 		}
 	}
+	if e.expired(&e.rest, restTimeouts*e.host.Settings.Timeout) {
+		e.probeIdleFlows()
+	}
 	for i := 0; i < len(e.watched); i++ { // the list may grow meanwhile
 		l := e.watched[i]
 		l.watched = l.tick()
@@ -131,6 +141,15 @@ func (e *Endpoint) Tick(now sys.Time) {
 	}
 	e.watched = slices.DeleteFunc(e.watched, func(l *Link) bool { return l == nil })
 	e.Flush(now)
+}
+
+func (e *Endpoint) probeIdleFlows() {
+	for _, l := range e.links {
+		if l.strike == off && l.attached() && l.conn.flow != nil {
+			l.acknowledge(flagAsk)
+			l.listen()
+		}
+	}
 }
 
 // tick runs the link's timers, and reports whether it needs to be called again.
@@ -162,28 +181,32 @@ func (l *Link) tick() bool {
 
 // checkSilence runs once a strike, for as long as the link is in use.
 func (l *Link) checkSilence() {
-	waiting := !l.attached() || l.unacknowledged() || l.partial.open || l.session.Expecting() || l.session.Blocked() ||
-		l.conn.flow != nil && l.conn.flow.busy()
+	pending := l.unacknowledged() || l.partial.open || l.session.Expecting() || l.session.Blocked()
+	waiting := pending || !l.attached() || l.conn.flow != nil && l.conn.flow.busy()
 	// A frame that has lost part of its payload would be filled up by probes alone.
 	reached := l.received + uint64(l.partial.got)
 	if l.partial.open && reached-l.reached <= 4*headSize {
 		l.heard = false
 	}
 	l.reached = reached
-	if l.heard || !waiting || l.wasIdle {
+	if l.heard || !waiting || l.wasIdle && pending {
 		l.silent = 0
 	} else {
 		l.silent++
 	}
+	if !waiting && l.quietSince == 0 {
+		l.quietSince = l.e.now
+	}
 	if !l.heard && !waiting {
-		l.wasIdle, l.backoff = false, 0
-		l.log.isolate(true) // an idle link keeps no block for its last acknowledgement
+		l.rest()
 		return
 	}
-	l.heard, l.wasIdle = false, !waiting
+	l.heard, l.wasIdle = false, !pending
 	l.e.start(&l.strike)
 	switch {
 	case l.silent == 0:
+	case l.silent >= strikes && !pending:
+		l.fail(errGone)
 	case l.silent >= strikes:
 		cause := fmt.Errorf("%w (PTL_TIMEOUT is %v)", nal.ErrSilent, l.e.host.Settings.Timeout)
 		if l.trouble != nil {
@@ -195,5 +218,14 @@ func (l *Link) checkSilence() {
 		l.redialIn(0)
 	default:
 		l.acknowledge(flagAsk)
+	}
+}
+
+// rest follows the last strike of a link that has become idle.
+func (l *Link) rest() {
+	l.wasIdle, l.backoff = false, 0
+	l.log.isolate(true) // it keeps no block for its last acknowledgement
+	if l.conn.flow != nil && l.e.rest == off {
+		l.e.start(&l.e.rest)
 	}
 }

@@ -81,6 +81,7 @@ func (w *world) boot(i int, environ ...string) *node {
 	config := w.config
 	config.Name, config.Dial, config.Lossy = "sim", n.dial, w.datagrams
 	config.Key = func() ([]byte, error) { return []byte(n.Host.Settings.Key), nil }
+	config.Now = func() sys.Time { return w.now }
 	config.Random = func(b []byte) {
 		for i := 0; i < len(b); i += 8 {
 			binary.LittleEndian.PutUint64(b[i:], w.rng.Uint64())

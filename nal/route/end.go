@@ -65,9 +65,7 @@ func (e *end) receive(l *leg, f *frame, payload []byte) {
 			e.takenAsTold = e.taken
 			l.send(&frame{op: opTaken, taken: e.taken}, mem.Region{})
 		}
-		if !e.conn.Proven() {
-			e.side.links.SetTime(sys.Now())
-		}
+		e.side.links.SetTime(sys.Now())
 		e.conn.Receive(payload)
 	}
 }

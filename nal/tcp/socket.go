@@ -38,7 +38,6 @@ type socket struct {
 	maxWrite uint64
 	flowing  bool // the last read found something
 	watch    inet.Watch
-	lapse    inet.Lapse
 }
 
 // newSocket takes fd over, even if it fails.
@@ -50,6 +49,7 @@ func (t *transport) newSocket(fd int, peer netip.Addr) (*socket, error) {
 		unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") == nil {
 		s.maxWrite = maxLocalWrite
 	}
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1) // or an idle link would outlast its peer's host
 	err := unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 	if err == nil {
 		err = s.watch.Start(t.host.Poller, fd, s.ready)
@@ -151,7 +151,7 @@ func (s *socket) readOnce() (n int, more bool) {
 		n, errno = receive(s.fd, ahead)
 	}
 	if errno == 0 && n > 0 {
-		errno = s.checkReset()
+		s.t.SetTime(sys.Now())
 	}
 	switch {
 	case errno == unix.EAGAIN || errno == unix.EINTR:
@@ -170,16 +170,6 @@ func (s *socket) readOnce() (n int, more bool) {
 		s.conn.Receive(ahead[:n])
 	}
 	return n, n == direct+len(ahead)
-}
-
-// checkReset follows a read, and returns any error that the kernel has yet to report.
-func (s *socket) checkReset() unix.Errno {
-	now := sys.Now()
-	if s.t.SetTime(now); !s.lapse.Long(now) || !s.conn.Proven() {
-		return 0
-	}
-	errno, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR)
-	return unix.Errno(errno)
 }
 
 func (s *socket) Push() {

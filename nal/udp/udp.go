@@ -17,8 +17,6 @@ import (
 const (
 	// socketBuffer is cut by the kernel to net.core.rmem_max and wmem_max.
 	socketBuffer = 8 << 20
-	// messageWeight is less than the kernel counts against it for any datagram.
-	messageWeight = 256
 	// ipOverhead is the IPv4 and UDP headers.
 	ipOverhead = 28
 	// fallbackMTU serves when the kernel cannot be asked.
@@ -34,7 +32,6 @@ type transport struct {
 	mux   *link.Mux
 	fd    int
 	watch inet.Watch
-	lapse inet.Lapse
 	busy  bool // the last read found something
 	in    *inbox
 	out   outbox
@@ -122,10 +119,6 @@ func (t *transport) read() bool {
 	}
 	t.watch.Found()
 	now := sys.Now()
-	if t.lapse.Long(now) {
-		t.catchUp(n)
-		return true
-	}
 	for i := range n {
 		t.deliver(t.in.message(i), now)
 	}
@@ -135,30 +128,6 @@ func (t *transport) read() bool {
 func (t *transport) deliver(m message, now sys.Time) {
 	for b := m.bytes; len(b) > 0; b = b[min(m.size, len(b)):] {
 		t.mux.Receive(m.from, b[:min(m.size, len(b))], now)
-	}
-}
-
-// catchUp takes the n messages in the inbox and all that wait behind them, and acts
-// on the resets first.
-func (t *transport) catchUp(n int) {
-	var all []message
-	for kept := 0; n > 0; n, _ = t.in.receive(t.fd, inboxSlots, 0) {
-		for i := range n {
-			m := t.in.message(i)
-			m.bytes = slices.Clone(m.bytes)
-			all, kept = append(all, m), kept+len(m.bytes)+messageWeight
-		}
-		if kept > 2*socketBuffer { // more than was waiting
-			break
-		}
-	}
-	now := sys.Now()
-	for _, resets := range []bool{true, false} {
-		for _, m := range all {
-			if link.IsReset(m.bytes) == resets {
-				t.deliver(m, now)
-			}
-		}
 	}
 }
 

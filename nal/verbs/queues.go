@@ -162,13 +162,10 @@ func (q *queues) reap() int {
 			return 0
 		}
 	}
-	t, now := q.t, sys.Now()
 	if len(batch) == ibv.Batch {
 		q.armed = false // so that arm looks for the rest
 	}
-	if t.SetTime(now); t.lapse.Long(now) {
-		t.readEvents() // a peer may have given up on what is waiting
-	}
+	q.t.SetTime(sys.Now())
 	for i := range batch {
 		q.complete(&batch[i])
 	}

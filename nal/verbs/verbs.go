@@ -44,7 +44,6 @@ type transport struct {
 	timed   []*pipe  // those with a deadline
 	due     sys.Time // no deadline is earlier
 	waiting []func() // for the completions that have been queued so far
-	lapse   inet.Lapse
 	warned  map[string]bool
 }
 

@@ -7,6 +7,7 @@ as a process that holds it.
 import os
 import select
 import shutil
+import signal
 import subprocess
 import time
 
@@ -51,6 +52,10 @@ class Process:
         ready, _, _ = select.select([self.popen.stdout], [], [], PATIENCE)
         assert ready, f"no answer; its log: {self.log()}"
         return self.popen.stdout.readline().decode().strip()
+
+    def stop(self):
+        self.popen.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.popen.pid, os.WSTOPPED)
 
     def kill(self):
         self.popen.kill()

@@ -105,6 +105,19 @@ def test_losing_one_of_two_gateways_during_fetch_adds(site, hosts, two_gateways,
     assert a.numbers() == (b.sum(), 0)
 
 
+@pytest.mark.parametrize("nal", ["tcp", "udp"], indirect=True)
+@pytest.mark.usefixtures("nal")
+def test_what_timed_out_does_not_take_effect_when_its_target_resumes(site, hosts, middle):
+    site.router(middle)
+    a, b = hosts[0].actor(PTL_TIMEOUT="3"), hosts[1].actor()
+    assert a.ask("add", b, 1) == (1, 0)
+    b.stop()
+    assert a.ask("add", b, 5) == (0, 5)
+    b.popen.send_signal(signal.SIGCONT)
+    assert a.ask("add", b, 1) == (1, 0)
+    assert b.sum() == 2
+
+
 def test_peers_are_shared_and_return(site, hosts, two_gateways):
     a, peers = hosts[0].actor(5), [hosts[1].actor(pid) for pid in range(10, 22)]
     assert a.ask("greet", *peers) == (12, 0)
