@@ -47,6 +47,7 @@ type Session struct {
 	inbound map[uint32]*Transfer // by the peer's cookie, widened for a quicker map
 
 	congestion
+	inflow inflow
 
 	spare   mem.Pool[Transfer]
 	scratch Header
@@ -117,7 +118,7 @@ func (s *Session) Receive(h *Header, payload []byte) error {
 		n := uint64(len(payload))
 		dst, wanted, err := s.Destination(h, n)
 		if wanted {
-			s.Landed(h, n, dst.Store(payload))
+			s.Landed(h, n, s.inflow.store(dst, payload))
 		}
 		return err
 	case h.Kind == KindProbe:

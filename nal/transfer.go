@@ -48,6 +48,9 @@ func (s *Session) releaseDirect(x *Transfer) {
 
 func (s *Session) freeTransfer(x *Transfer) {
 	s.releaseDirect(x)
+	if x.streaming && !x.Sending {
+		s.inflow.count--
+	}
 	*x = Transfer{}
 	s.spare.Put(x)
 }
@@ -77,6 +80,8 @@ func (s *Session) startStream(x *Transfer) {
 	if x.Sending {
 		s.streams = append(s.streams, x)
 		s.Resume()
+	} else {
+		s.inflow.add(x.Region)
 	}
 }
 

@@ -69,7 +69,7 @@ func move(dst, src *byte, n uint64) (ok bool) {
 	case 2:
 		*(*uint16)(d) = *(*uint16)(s)
 	default:
-		copy(unsafe.Slice(dst, n), unsafe.Slice(src, n))
+		copyBulk(unsafe.Slice(dst, n), unsafe.Slice(src, n))
 	}
 	return true
 }

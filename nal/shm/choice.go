@@ -4,12 +4,13 @@ import (
 	"math"
 	"math/bits"
 
+	"portals/nal"
 	"portals/nal/sys"
 )
 
 // A long message can be copied once, by system call, or twice, through the pool.
-// Between cores that share a cache, two copies can be half again as fast; between
-// cores that do not, they can take twice as long. Threads and virtual CPUs move, so
+// Between cores that share a cache, two copies can be twice as fast; between
+// cores that do not, they can be slower. Threads and virtual CPUs move, so
 // the target times both ways now and then, and uses the better.
 
 // way is how a long message moves.
@@ -23,62 +24,92 @@ const (
 const (
 	// maxPiped is the length up to which piping is the first guess.
 	maxPiped = 128 << 10
-	// After firstTrial spells, and then every trialEvery, the other way gets two.
-	firstTrial = 16
-	trialEvery = 64
+	// A trial gives the other way two spells. The gap between trials is firstGap spells
+	// after each change of mind, which noise may have caused, and grows to maxGap.
+	trialSpells = 2
+	firstGap    = 2
+	maxGap      = 128
 	// pipedMargin is how much faster piping must be, since it needs both processes.
 	pipedMargin = 1.1
 
 	sizeClasses = 8 // by powers of two, from 32 KiB
+	// coldClass is for spells of more than nal.CacheSize, which memory bounds whatever
+	// the length of their messages.
+	coldClass = sizeClasses
 )
 
 // chooser picks the way for the messages that one peer initiates. It judges by
 // spells: stretches during which some long message is in flight.
 type chooser struct {
-	records *[sizeClasses]record // nil until the first spell
+	records *[coldClass + 1]record // nil until the first spell
 
-	// The current spell, if bytes is not zero.
+	// The current spell, if bytes is not zero, or else the last.
 	bytes  uint64
 	start  sys.Time
-	class  int
+	size   int // the size class of its first message
+	class  int // that, or coldClass
 	way    way
 	waited bool // the initiator has been seen waiting in the library
-	mixed  bool // its messages are not all of one class, so it proves nothing
+	mixed  bool // its messages are not all of one size class, so it proves nothing
 }
 
-// record is what is known about one size class.
+// record is what is known about one class.
 type record struct {
-	spells int
-	costs  [2][2]float64 // for each way, the time per byte of its last two spells
+	costs   [2][2]float64 // for each way, the time per byte of its last two spells
+	favored way
+	spells  int // since the last trial or change of mind
+	gap     int // spells between trials, beyond firstGap
 }
 
 func sizeClass(length uint64) int { return min(max(bits.Len64(length-1)-16, 0), sizeClasses-1) }
 
-// best returns the way for the next spell. The better of two samples stands for a
-// way, so that one interruption does not count against it.
-func (r *record) best(length uint64) way {
-	w, d, p := direct, min(r.costs[direct][0], r.costs[direct][1]), min(r.costs[piped][0], r.costs[piped][1])
-	if known := d > 0 && p > 0; known && p*pipedMargin < d || !known && length <= maxPiped {
-		w = piped
+// cost is the better of two samples, so that one interruption does not count against a way.
+func (r *record) cost(w way) float64 { return min(r.costs[w][0], r.costs[w][1]) }
+
+// next returns the way for the next spell.
+func (r *record) next(length uint64) way {
+	if r.spells == 0 && r.cost(direct) == 0 && length <= maxPiped {
+		r.favored = piped
 	}
-	if r.spells >= firstTrial && (r.spells-firstTrial)%trialEvery < 2 {
-		return 1 - w
+	if r.spells >= firstGap+r.gap {
+		return 1 - r.favored
 	}
-	return w
+	return r.favored
 }
 
-// choose returns the way for a message that has just matched.
+// learn takes the cost of a spell.
+func (r *record) learn(w way, cost float64) {
+	r.costs[w][0], r.costs[w][1] = cost, r.costs[w][0]
+	if r.spells++; r.spells == firstGap+r.gap+trialSpells {
+		r.spells, r.gap = 0, min(4*(firstGap+r.gap), maxGap)
+	}
+	best, d, p := direct, r.cost(direct), r.cost(piped)
+	if p*pipedMargin < d {
+		best = piped
+	}
+	if d > 0 && p > 0 && best != r.favored {
+		r.favored, r.spells, r.gap = best, 0, 0
+	}
+}
+
+// choose returns the way for a message that has just matched. A spell is expected to
+// be cold if the last one of that size class was.
 func (c *chooser) choose(length uint64, now func() sys.Time) way {
 	if c.records == nil {
-		c.records = new([sizeClasses]record)
+		c.records = new([coldClass + 1]record)
 	}
-	class := sizeClass(length)
+	size := sizeClass(length)
 	if c.bytes == 0 {
-		c.start, c.class, c.way, c.waited, c.mixed = now(), class, c.records[class].best(length), false, false
+		if length > nal.CacheSize {
+			c.class = coldClass
+		} else if size != c.size {
+			c.class = size
+		}
+		c.start, c.size, c.way, c.waited, c.mixed = now(), size, c.records[c.class].next(length), false, false
 	}
-	if c.bytes += length; class != c.class {
+	if c.bytes += length; size != c.size {
 		c.mixed = true
-		return c.records[class].best(length)
+		return c.records[size].next(length)
 	}
 	return c.way
 }
@@ -90,9 +121,12 @@ func (c *chooser) finish(now sys.Time) {
 	if c.way == piped && !c.waited {
 		cost = math.Inf(1)
 	}
-	if r := &c.records[c.class]; !c.mixed {
-		r.costs[c.way][0], r.costs[c.way][1] = cost, r.costs[c.way][0]
-		r.spells++
+	class := c.size
+	if c.bytes > nal.CacheSize {
+		class = coldClass
 	}
-	c.bytes = 0
+	if !c.mixed {
+		c.records[class].learn(c.way, cost)
+	}
+	c.bytes, c.class = 0, class
 }

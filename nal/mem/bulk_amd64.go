@@ -1,0 +1,25 @@
+package mem
+
+// zen5 is that core's family. Go's copy uses REP MOVSB by itself on Intel, and on earlier
+// AMD cores the instruction is very slow at some alignments.
+const zen5 = 0x1a
+
+// fastStrings says that copyString beats copy.
+var fastStrings = family(signature()) >= zen5
+
+func family(signature uint32) uint32 { return signature>>8&0xf + signature>>20&0xff }
+
+// signature returns EAX of CPUID's leaf 1.
+func signature() uint32
+
+// copyString is copy, for slices of one length that do not overlap. It writes whole lines
+// without fetching them, which doubles the speed when a distant core holds them.
+//
+//go:noescape
+func copyString(dst, src []byte)
+
+// copyLines is copyString with stores that bypass the caches, and are fenced. dst is one
+// or more whole lines.
+//
+//go:noescape
+func copyLines(dst, src []byte)
