@@ -4,16 +4,32 @@
 // Both lists are walked while that is cheap, so traffic that arrives in order never
 // hashes. Once a search has to pass more than a few items, they go into one hash
 // table for each combination of ignored bits, and serial numbers decide between
-// the tables.
+// the tables. Where there are many combinations, most share one table, which
+// ignores every bit that any of them does.
 package match
+
+import "math/bits"
 
 // walkLimit is how many items a search passes before it turns to the tables.
 const walkLimit = 8
+
+const (
+	// ownTables is how many masks get a table each before they share. MPI uses four.
+	ownTables = 4
+	// leastShared is how many match bits a shared table must still tell apart.
+	leastShared = 16
+)
 
 // Key is what a message is matched by.
 type Key struct{ Bits, Source uint64 }
 
 func (k Key) without(ignore Key) Key { return Key{k.Bits &^ ignore.Bits, k.Source &^ ignore.Source} }
+
+// widened returns the mask that ignores what either does, or false if a table with it would be useless.
+func (k Key) widened(other Key) (Key, bool) {
+	wider := Key{k.Bits | other.Bits, k.Source | other.Source}
+	return wider, bits.OnesCount64(^wider.Bits) >= leastShared
+}
 
 // Pattern takes the keys that equal Key wherever Ignore is zero.
 type Pattern struct{ Key, Ignore Key }
@@ -71,11 +87,21 @@ func (c chain[T]) after(n *node[T]) *node[T] {
 	return n.next
 }
 
+// crowded reports whether c is too long to search.
+func (c chain[T]) crowded() bool {
+	n := c.head
+	for length := 0; n != nil && length < walkLimit; length++ {
+		n = c.after(n)
+	}
+	return n != nil
+}
+
 // list is what the two kinds of list share.
 type list[T any] struct {
 	plain  chain[T]
 	serial uint64
 	count  int
+	shared Key // the mask of the table that others share
 }
 
 // Len returns the number of items.

@@ -2,8 +2,8 @@ package match
 
 import "portals/nal/mem"
 
-// Posted is a list of patterns. Each item is either in the table for its own
-// Ignore or, if younger than all of those, in the plain chain. The zero value is empty.
+// Posted is a list of patterns. Each item is either in a table that ignores at least what
+// it does or, if younger than all of those, in the plain chain. The zero value is empty.
 type Posted[T any] struct {
 	list[T]
 	first, last *table[T]
@@ -28,9 +28,11 @@ func (p *Posted[T]) Find(k Key, accept func(*T) bool) *T {
 	absent := true
 	for t := p.first; t != nil && (best == nil || t.serial < best.serial); t = t.next {
 		c := t.lookup(k)
-		absent = absent && c.head == nil
 		for n := c.head; n != nil && (best == nil || n.item.serial < best.serial); n = c.after(n) {
-			if accept(n.item.Value) {
+			if !n.item.Takes(k) {
+				continue
+			}
+			if absent = false; accept(n.item.Value) {
 				best = n.item
 			}
 		}
@@ -66,17 +68,47 @@ func (p *Posted[T]) index(count int) {
 	}
 }
 
+// tableFor returns a table for the oldest item of the plain chain.
 func (p *Posted[T]) tableFor(it *Item[T]) *table[T] {
-	t := p.byIgnore[it.Ignore]
-	if t != nil {
+	if t := p.byIgnore[it.Ignore]; t != nil {
 		return t
 	}
+	if len(p.byIgnore) >= ownTables && p.share(it) {
+		t := p.byIgnore[p.shared]
+		if t == nil {
+			return p.addTable(p.shared, it.serial)
+		}
+		if !t.lookup(it.Key).crowded() {
+			return t
+		}
+	}
+	return p.addTable(it.Ignore, it.serial)
+}
+
+// share widens the shared mask to cover it, if it can. Each new mask means another
+// table, so it then also covers the items that come next.
+func (p *Posted[T]) share(it *Item[T]) bool {
+	const lookAhead = 64
+	wider, ok := p.shared.widened(it.Ignore)
+	if !ok || wider == p.shared {
+		return ok
+	}
+	p.shared = wider
+	for n, seen := &it.home, 0; n != nil && seen < lookAhead; n, seen = p.plain.after(n), seen+1 {
+		if wider, ok = p.shared.widened(n.item.Ignore); ok && p.byIgnore[n.item.Ignore] == nil {
+			p.shared = wider
+		}
+	}
+	return true
+}
+
+func (p *Posted[T]) addTable(ignore Key, serial uint64) *table[T] {
 	if p.byIgnore == nil {
 		p.byIgnore = make(map[Key]*table[T])
 	}
-	t = p.spare.Get()
-	t.reset(it.Ignore, it.serial)
-	p.byIgnore[it.Ignore] = t
+	t := p.spare.Get()
+	t.reset(ignore, serial)
+	p.byIgnore[ignore] = t
 	if t.prev, t.next = p.last, nil; p.last != nil {
 		p.last.next = t
 	} else {
@@ -100,7 +132,9 @@ func (p *Posted[T]) removeIndexed(it *Item[T]) {
 	if t.remove(&it.home); t.used > 0 {
 		return
 	}
-	delete(p.byIgnore, t.ignore)
+	if delete(p.byIgnore, t.ignore); len(p.byIgnore) == 0 {
+		p.shared = Key{}
+	}
 	if t.prev != nil {
 		t.prev.next = t.next
 	} else {

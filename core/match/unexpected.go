@@ -5,16 +5,18 @@ import "portals/nal/mem"
 const (
 	// maxViews bounds the tables, and so the memory and time that each item costs.
 	maxViews = 8
-	// After this many searches that found no table, all are dropped to make room.
-	missLimit = 64
+	// Once searches have passed as many items in vain as this many walks of the whole
+	// list would, all tables are dropped to make room. Building one costs about ten walks.
+	wasteLimit = 256
 )
 
-// Unexpected is a list of keys. Every item is in the plain chain, and in a table
-// for each Ignore that has been searched for since it arrived. The zero value is empty.
+// Unexpected is a list of keys. Every item is in the plain chain, and in each view
+// that has been searched since it arrived. The zero value is empty.
 type Unexpected[T any] struct {
 	list[T]
-	views  []*table[T]
-	misses int
+	views  []*table[T] // for one Ignore each
+	wide   *table[T]   // the view for the shared mask, or nil
+	wasted int
 	nodes  mem.Pool[node[T]]
 }
 
@@ -24,10 +26,8 @@ func (u *Unexpected[T]) Each(p *Pattern, visit func(*T) bool) {
 	n := u.plain.head
 	for walked := 0; n != nil; walked++ {
 		if walked == walkLimit {
-			if t := u.view(p.Ignore); t != nil {
-				visitFrom(t.lookup(p.Key), n.item.serial, visit)
-				return
-			}
+			u.visitFrom(u.candidates(p), n.item.serial, p, visit)
+			return
 		}
 		it := n.item
 		if n = u.plain.after(n); p.Takes(it.Key) && !visit(it.Value) {
@@ -36,39 +36,68 @@ func (u *Unexpected[T]) Each(p *Pattern, visit func(*T) bool) {
 	}
 }
 
-func visitFrom[T any](c chain[T], serial uint64, visit func(*T) bool) {
+// visitFrom is Each for the items of c from serial on.
+func (u *Unexpected[T]) visitFrom(c chain[T], serial uint64, p *Pattern, visit func(*T) bool) {
 	if c.head == nil {
 		return
 	}
 	for n, last := c.head, c.head.prev; ; {
 		it, next, isLast := n.item, n.next, n == last
-		if it.serial >= serial && !visit(it.Value) || isLast {
+		if !p.Takes(it.Key) {
+			u.wasted++
+		} else if it.serial >= serial && !visit(it.Value) {
+			return
+		}
+		if isLast {
 			return
 		}
 		n = next
 	}
 }
 
-// view returns an up-to-date table for ignore, or nil if there are too many others.
-// The list is not empty.
-func (u *Unexpected[T]) view(ignore Key) *table[T] {
-	var t *table[T]
+// candidates returns a chain that holds every item that p takes. The list is not empty.
+func (u *Unexpected[T]) candidates(p *Pattern) chain[T] {
 	for _, v := range u.views {
-		if v.ignore == ignore {
-			t = v
+		if v.ignore == p.Ignore {
+			return u.lookup(v, p.Key)
 		}
 	}
-	if t == nil {
-		if len(u.views) == maxViews {
-			if u.misses++; u.misses < missLimit {
-				return nil
-			}
-			u.dropViews()
-		}
-		t = new(table[T])
-		t.reset(ignore, 0)
-		u.views = append(u.views, t)
+	if u.wasted > wasteLimit*u.count {
+		u.dropViews()
 	}
+	if len(u.views) >= ownTables {
+		c := u.plain
+		if u.share(p.Ignore) {
+			c = u.lookup(u.wide, p.Key)
+		}
+		if len(u.views) == maxViews || !c.crowded() {
+			return c
+		}
+	}
+	u.views = append(u.views, newView[T](p.Ignore))
+	return u.lookup(u.views[len(u.views)-1], p.Key)
+}
+
+func newView[T any](ignore Key) *table[T] {
+	t := new(table[T])
+	t.reset(ignore, 0)
+	return t
+}
+
+// share makes u.wide a view that covers ignore, if it can.
+func (u *Unexpected[T]) share(ignore Key) bool {
+	wider, ok := u.shared.widened(ignore)
+	if ok && (u.wide == nil || wider != u.shared) {
+		if old := u.wide; old != nil {
+			u.forget(func(t *table[T]) bool { return t == old })
+		}
+		u.shared, u.wide = wider, newView[T](wider)
+	}
+	return ok
+}
+
+// lookup brings the view t up to date, and returns its chain for k.
+func (u *Unexpected[T]) lookup(t *table[T], k Key) chain[T] {
 	var oldest *node[T] // of those that t lacks
 	for n := u.plain.head.prev; n.item.serial > t.serial && oldest != u.plain.head; n = n.prev {
 		oldest = n
@@ -79,13 +108,25 @@ func (u *Unexpected[T]) view(ignore Key) *table[T] {
 		t.add(n)
 	}
 	t.serial = u.serial
-	return t
+	return t.lookup(k)
 }
 
 func (u *Unexpected[T]) dropViews() {
-	u.views, u.misses = nil, 0
-	for n := u.plain.head; n != nil; n = u.plain.after(n) {
-		n.sibling = nil
+	u.forget(func(*table[T]) bool { return true })
+	u.views, u.wide, u.shared, u.wasted = nil, nil, Key{}, 0
+}
+
+// forget takes from every item its nodes in the views that are going.
+func (u *Unexpected[T]) forget(going func(*table[T]) bool) {
+	for home := u.plain.head; home != nil; home = u.plain.after(home) {
+		for link := &home.sibling; *link != nil; {
+			if n := *link; going(n.table) {
+				*link, n.table = n.sibling, nil
+				u.nodes.Put(n)
+			} else {
+				link = &n.sibling
+			}
+		}
 	}
 }
 
