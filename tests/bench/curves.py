@@ -16,8 +16,12 @@ TOLERANCE = 1.3
 ROUNDS, MISSES, RIVALS = 9, 1, 2
 
 # The workloads whose size counts entries or masks, with the numbers to try.
-LENGTHS, MASKS = [1, 10, 100, 1000, 10_000, 100_000], [1, 2, 4, 8, 9, 16, 64, 256, 1024, 10_000]
-TALLIES = {"posted": LENGTHS, "headers": LENGTHS, "posted-masks": MASKS, "headers-masks": MASKS}
+LENGTHS, MASKS = [1, 10, 100, 1000, 10_000, 100_000], [1, 2, 4, 5, 9, 16, 100, 1000, 10_000]
+TALLIES = {
+    items + kind: counts
+    for items in ("posted", "headers")
+    for kind, counts in (("-deep", LENGTHS), ("", LENGTHS), ("-masks", MASKS))
+}
 
 
 def parse_row(row: str) -> tuple[str, int, int]:

@@ -76,6 +76,8 @@ enum traits {
     DECOYS = 1 << 8,
     FINELY = 1 << 9, /* scattered over as many pieces as there can be */
     TALLY = 1 << 10, /* the size is a number of entries or masks, not of bytes */
+    MASKED = 1 << 11,
+    HEADERS = 1 << 12,
 };
 
 enum unit { SECONDS, CPU_SHARE, BYTES };

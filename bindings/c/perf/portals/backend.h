@@ -84,7 +84,7 @@ ptl_handle_me_t append_overflow(ptl_pt_index_t portal, void *space, size_t size)
 
 extern const struct steps counted_pingpong_steps, counted_stream_steps, counted_add_steps;
 extern const struct steps triggered_pingpong_steps, triggered_barrier_steps, put_events_steps;
-extern const struct steps posted_steps, posted_masks_steps, headers_steps, headers_masks_steps;
+extern const struct steps list_steps;
 
 /* ---- window.c ---- */
 

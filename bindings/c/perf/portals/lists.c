@@ -1,6 +1,6 @@
 /* Matching in long lists. A leading rank sends empty puts to itself, so that no other
- * core adds to the time. Each step takes one item from anywhere in the list, and puts
- * it back at the end.
+ * core adds to the time. Each step takes one item at random, and puts it back at
+ * the end.
  *
  * An item's number is in the high half of the match bits. The low half of a message
  * is all ones, and that of an entry is ones except where its mask ignores it. */
@@ -15,6 +15,7 @@ enum { MASKED_ITEMS = 10000, BURST = 64 };
 struct list {
     bool posted; /* it holds entries, not unexpected headers */
     uint32_t items, masks;
+    uint32_t idle; /* the oldest items, which no step takes */
     uint64_t random;
     ptl_handle_eq_t queue;
     ptl_handle_md_t md;
@@ -71,13 +72,17 @@ static void take_item(const struct list *l, uint32_t item)
     check_match(l);
 }
 
-static void prepare(struct bench *b, bool posted, size_t items, size_t masks)
+static void prepare(struct bench *b)
 {
+    uint32_t masks = b->traits & MASKED ? (uint32_t)b->size : 1;
+    uint32_t items = b->traits & MASKED && masks < MASKED_ITEMS ? MASKED_ITEMS : (uint32_t)b->size;
+    uint32_t idle = b->traits & DECOYS && items > BURST ? items - BURST : 0;
     b->peer = net_rank;
+    b->lap = (long)items / BURST + 1; /* so that the warm-up builds any index */
     if (!b->leads)
         return;
     struct list *l = b->extra = reallocate(NULL, sizeof *l);
-    *l = (struct list){.posted = posted, .items = (uint32_t)items, .masks = (uint32_t)masks};
+    *l = (struct list){.posted = !(b->traits & HEADERS), .items = items, .idle = idle, .masks = masks};
     ptl_pt_index_t index;
     MUST(PtlEQAlloc(matching_ni, BURST, &l->queue));
     MUST(PtlPTAlloc(matching_ni, 0, l->queue, own_portal(PORTAL_LISTS), &index));
@@ -93,7 +98,7 @@ static double run(struct bench *b, long iterations)
     double start = start_together();
     for (long i = 0; b->leads && i < iterations * BURST; i++) {
         l->random = l->random * 6364136223846793005u + 1442695040888963407u;
-        uint32_t item = (uint32_t)((l->random >> 32) * l->items >> 32);
+        uint32_t item = l->idle + (uint32_t)((l->random >> 32) * (l->items - l->idle) >> 32);
         take_item(l, item);
         add_item(l, item);
     }
@@ -119,32 +124,4 @@ static void finish(struct bench *b)
     MUST(PtlEQFree(l->queue));
 }
 
-static size_t masked_items(const struct bench *b)
-{
-    return b->size > MASKED_ITEMS ? b->size : MASKED_ITEMS;
-}
-
-static void prepare_posted(struct bench *b)
-{
-    prepare(b, true, b->size, 1);
-}
-
-static void prepare_posted_masks(struct bench *b)
-{
-    prepare(b, true, masked_items(b), b->size);
-}
-
-static void prepare_headers(struct bench *b)
-{
-    prepare(b, false, b->size, 1);
-}
-
-static void prepare_headers_masks(struct bench *b)
-{
-    prepare(b, false, masked_items(b), b->size);
-}
-
-const struct steps posted_steps = {prepare_posted, run, empty, .finish = finish},
-                   posted_masks_steps = {prepare_posted_masks, run, empty, .finish = finish},
-                   headers_steps = {prepare_headers, run, empty, .finish = finish},
-                   headers_masks_steps = {prepare_headers_masks, run, empty, .finish = finish};
+const struct steps list_steps = {prepare, run, empty, .finish = finish};
