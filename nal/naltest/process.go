@@ -80,7 +80,7 @@ func (j *Job) NewProcess(addr nal.Addr, poller *sys.Poller, environ ...string) *
 		Lost: func(s *nal.Session, untried []*nal.Msg) {
 			p.Causes = append(p.Causes, s.Cause())
 			for _, m := range untried {
-				p.Complete(m, nal.Result{Fail: nal.Undeliverable})
+				p.Host.Sink.Complete(m, nal.Result{Fail: nal.Undeliverable})
 			}
 		},
 	}

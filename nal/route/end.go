@@ -1,9 +1,6 @@
 package route
 
 import (
-	"crypto/rand"
-	"encoding/binary"
-
 	"portals/nal"
 	"portals/nal/link"
 	"portals/nal/mem"
@@ -32,11 +29,9 @@ type end struct {
 
 // dial is link.Config's.
 func (r *Relay) dial(s *side, c *link.Conn) (link.Pipe, error) {
-	var id [8]byte
-	_, _ = rand.Read(id[:]) // it never fails
 	e := &end{r: r, side: s, conn: c, heardAt: r.now}
 	e.leg = &leg{
-		legName: legName{binary.LittleEndian.Uint64(id[:]), true}, ends: ends{s.Host.Addr, c.Peer()}, owner: e, window: MaxCredit,
+		legName: newLegName(), ends: ends{s.Host.Addr, c.Peer()}, owner: e, window: MaxCredit,
 	}
 	if d := r.table.find(c.Peer()); d.side != nil || !r.start(e.leg, d) {
 		return nil, &link.Refusal{Cause: errNoRoute} // the peer dialled first, and may do so again

@@ -103,7 +103,7 @@ func (r *Relay) forward(in *leg, window uint32, passed path) (why reason) {
 	default:
 		c := &crossing{r: r, in: lane{leg: in}}
 		c.out.leg = &leg{
-			legName: legName{in.id, true}, ends: in.ends, owner: c,
+			legName: newLegName(), ends: in.ends, owner: c,
 			window: min(window, r.Credit), passed: passed.with(in.hop.side.Host.Addr),
 		}
 		if in.owner = c; r.start(c.out.leg, d) {

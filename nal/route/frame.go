@@ -36,7 +36,7 @@ const (
 // frame is a relay frame's header.
 type frame struct {
 	op       op
-	id       uint64 // the tunnel's
+	id       uint64 // the tunnel's, on this hop
 	backward bool   // it travels towards the end that opened the tunnel
 	ends            // opOpen
 	window   uint32 // opOpen, opOpened

@@ -1,6 +1,8 @@
 package route
 
 import (
+	"crypto/rand"
+	"encoding/binary"
 	"slices"
 
 	"portals/nal/mem"
@@ -19,6 +21,14 @@ type owner interface {
 type legName struct {
 	id      uint64
 	outward bool // this process opened it
+}
+
+// newLegName names an outward leg. A gateway does not pass on the id that it was given,
+// which could clash on a hop that others share.
+func newLegName() legName {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	return legName{binary.LittleEndian.Uint64(id[:]), true}
 }
 
 // leg is a tunnel's part of one hop.

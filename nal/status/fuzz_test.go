@@ -39,10 +39,11 @@ func openFiles() int { return len(must(os.ReadDir("/proc/self/fd"))) }
 func FuzzStatus(f *testing.F) {
 	poller := must(sys.NewPoller())
 	defer poller.Close()
-	h := &nal.Host{Addr: nal.MakeAddr(0x7f000001, 6), Poller: poller, Log: slog.Default()}
+	// No process can have these two addresses, so portals stat passes them over.
+	h := &nal.Host{Addr: nal.MakeAddr(0x7f000001, 0xffff), Poller: poller, Log: slog.Default()}
 	defer Serve(h, func() *Report { return Describe(h) })()
 	server := &unix.SockaddrUnix{Name: fmt.Sprintf("%s%d/%v", namePrefix(), os.Getpid(), h.Addr)}
-	source := Source{os.Getpid(), "127.0.0.1:7"}
+	source := Source{os.Getpid(), "mock"}
 	mock := must(bind(fmt.Sprintf("%s%d/%s", namePrefix(), source.Process, source.Address), 0))
 	defer sys.Close(mock)
 
