@@ -192,13 +192,13 @@ func TestAnIdleEngineSleepsAndWaitersAreReleased(t *testing.T) {
 		}()
 	}
 	a.eventually("every thread sleeps", func() bool {
-		asleep := 0
+		sleepers := 0
 		for _, w := range a.waiters {
-			if w == a.leader || w.asleep.Load() != 0 {
-				asleep++
+			if w == a.leader || w.state.Load() == asleep {
+				sleepers++
 			}
 		}
-		return asleep == 3 && a.sleeping && (a.service.driving || a.service.parked)
+		return sleepers == 3 && a.sleeping && (a.service.driving || a.service.parked)
 	})
 	check(t, a.NIFini(a.ni))
 	for range 3 {

@@ -23,8 +23,9 @@ type lock struct {
 
 const (
 	// lockSpins is about a microsecond: longer than a call, shorter than a sleep.
-	lockSpins    = 2000
-	lockBackstop = 10 * time.Millisecond
+	lockSpins     = 2000
+	unmarkedTries = 16
+	lockBackstop  = 10 * time.Millisecond
 )
 
 func (l *lock) try() bool  { return atomic.CompareAndSwapUint32(&l.held, 0, 1) }
@@ -39,6 +40,15 @@ func (l *lock) acquire() {
 func (l *lock) acquireSlowly() {
 	l.wanted.Add(1)
 	defer l.wanted.Add(-1)
+	// Most waits are short, and the mark would cost the holder a system call.
+	for range unmarkedTries {
+		if !l.spin() {
+			break
+		}
+		if l.try() {
+			return
+		}
+	}
 	// The mark stays set on the way out, for any other sleeper.
 	for l.sleepers.Store(1); !l.try(); l.sleepers.Store(1) {
 		if !l.spin() {

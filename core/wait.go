@@ -26,14 +26,21 @@ const (
 	yieldInterval = 12 * time.Microsecond
 	hoggedYield   = 700 * time.Microsecond
 	hoggedTime    = 20 * time.Millisecond
+
+	// The scheduler turns some offers down even while others want the core, so it counts
+	// as crowded for this many more. Only the second half ask whether they were taken.
+	crowdedYields = 32
 )
 
 // waiting is the state of the threads that wait in the library. One, the leader,
-// polls and then sleeps in the poller; the others sleep until they are roused.
+// polls and then sleeps in the poller; the others follow until they are roused.
+// While the leader has given up its core, any waiter that has one may take its place.
 type waiting struct {
 	waiters     []*waiter
 	leader      *waiter
+	away        bool // the leader is yielding
 	crowded     bool
+	yieldsLeft  int // until it is no longer crowded
 	hoggedUntil sys.Time
 	lastSlept   uint64 // workedRounds when a waiter last ran out of patience
 	waiterPool  mem.Pool[waiter]
@@ -46,8 +53,16 @@ type waiter struct {
 	counters []counterTest
 	done     func() bool
 
-	asleep atomic.Uint32 // it follows, and has not been roused
+	since sys.Time      // when it began to spin or follow; zero until it has read the clock
+	state atomic.Uint32 // active, unless it follows and has not been roused
 }
+
+// The states of a waiter.
+const (
+	active   = iota
+	watching // it looks at its state between yields, so rousing it takes no system call
+	asleep
+)
 
 type counterTest struct {
 	*counter
@@ -109,17 +124,18 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 	e.showPresence()
 	e.watch(1)
 	e.catchUp()
+	w.since = 0
 	for spin := true; ; {
 		switch {
-		case e.leader == nil && spin:
-			e.leader = w
-			satisfied = e.spin(w, deadline)
-			e.leader, spin = nil, false
+		case spin && e.lead(w):
+			if satisfied = e.spin(w, deadline); e.leader == w {
+				e.leader, spin = nil, false
+			}
 		case e.leader == nil && !e.sleeping:
 			e.leader = w
 			spin = e.sleep(deadline)
 			spin = e.look() || spin
-			e.leader = nil
+			e.leader, w.since = nil, 0
 		default:
 			e.follow(w, deadline)
 			spin = true
@@ -148,9 +164,19 @@ func (e *Engine) showPresence() {
 	}
 }
 
-// spin polls until w is satisfied, which it reports, the deadline, or nothing has happened for a while.
+// lead makes w the leader, unless another is at work or asleep.
+func (e *Engine) lead(w *waiter) bool {
+	if e.leader != nil && !e.away {
+		return false
+	}
+	e.leader, e.away = w, false
+	return true
+}
+
+// spin polls until w is satisfied, which it reports, the deadline, nothing has happened
+// for a while, or another waiter has taken the lead.
 func (e *Engine) spin(w *waiter, deadline sys.Time) (satisfied bool) {
-	var start, yielded sys.Time
+	var yielded sys.Time
 	for {
 		worked := e.look()
 		if e.satisfied(w) {
@@ -168,10 +194,10 @@ func (e *Engine) spin(w *waiter, deadline sys.Time) (satisfied bool) {
 		if e.crowded {
 			e.chores(false)
 		}
-		if start == 0 {
-			start = e.now
+		if w.since == 0 {
+			w.since = e.now
 		}
-		idleSince := max(start, e.idleSince)
+		idleSince := max(w.since, e.idleSince)
 		if e.now >= deadline {
 			break
 		}
@@ -183,7 +209,10 @@ func (e *Engine) spin(w *waiter, deadline sys.Time) (satisfied bool) {
 			if e.now < e.hoggedUntil {
 				break
 			}
-			yielded = e.yield()
+			e.away = true
+			if yielded = e.yield(); !e.lead(w) || e.satisfied(w) {
+				return e.satisfied(w)
+			}
 		}
 	}
 	e.nudge()
@@ -199,30 +228,57 @@ func (e *Engine) patience() time.Duration {
 
 // yield offers the core to other threads, learns whether they want it, and returns the time.
 func (e *Engine) yield() sys.Time {
-	e.leave()
-	switches, before := sys.Preemptions(), sys.Now()
+	asks, switches := e.yieldsLeft <= crowdedYields/2, int64(0)
+	if e.leave(); asks {
+		switches = sys.Preemptions()
+	}
+	before := sys.Now()
 	sys.Yield()
 	now := sys.Now()
-	taken := sys.Preemptions() != switches // the clock alone would blame others for a hypervisor's pause
+	taken := asks && sys.Preemptions() != switches // the clock alone would blame others for a hypervisor's pause
 	e.enter()
-	if e.crowded = taken; taken && now-before >= hoggedYield {
-		e.crowded, e.hoggedUntil = false, now+hoggedTime
+	switch {
+	case now-before >= hoggedYield && (taken || !asks):
+		e.yieldsLeft, e.hoggedUntil = 0, now+hoggedTime
+	case taken:
+		e.yieldsLeft = crowdedYields
+	case e.yieldsLeft > 0:
+		e.yieldsLeft--
 	}
+	e.crowded = e.yieldsLeft > 0
 	return now
 }
 
-// follow sleeps while another thread drives the transports.
+// follow waits while another thread drives the transports: for spinTime by yielding,
+// since a wake-up costs many times more, and then asleep.
 func (e *Engine) follow(w *waiter, deadline sys.Time) {
-	w.asleep.Store(1)
-	e.leave()
-	sys.SleepOn(&w.asleep, 1, deadline)
-	w.asleep.Store(0)
-	e.enter()
+	now, hogged := sys.Now(), false
+	if w.since == 0 {
+		w.since = now
+	}
+	until := min(w.since+spinTime, deadline)
+	if now < e.hoggedUntil || e.sleeping {
+		until = 0
+	}
+	w.state.Store(watching)
+	for e.leave(); now < until && w.state.Load() == watching; {
+		before := now
+		sys.Yield()
+		now = sys.Now()
+		hogged = now-before >= hoggedYield
+	}
+	if w.state.CompareAndSwap(watching, asleep) {
+		sys.SleepOn(&w.state, asleep, deadline)
+	}
+	w.state.Store(active)
+	if e.enter(); hogged {
+		e.hoggedUntil = now + hoggedTime
+	}
 }
 
 func (w *waiter) rouse() {
-	if w.asleep.Swap(0) != 0 {
-		sys.WakeOne(&w.asleep)
+	if w.state.Swap(active) == asleep {
+		sys.WakeOne(&w.state)
 	}
 }
 
@@ -236,7 +292,7 @@ func (e *Engine) wakeOthers() {
 			if e.sleeping && e.satisfied(w) {
 				e.kick()
 			}
-		case w.asleep.Load() == 0:
+		case w.state.Load() == active:
 			driven = true // it will lead, or come through here on its way out
 		case e.satisfied(w):
 			w.rouse()
