@@ -44,7 +44,9 @@ func entrySearch(a *C.ptlx_append_t, style C.int, op C.ptl_search_op_t) C.int {
 }
 
 //export entryUnlink
-func entryUnlink(entry C.uint32_t) C.int { return code(engine.Unlink(core.Handle(entry))) }
+func entryUnlink(entry C.uint32_t, style C.int) C.int {
+	return code(engine.Unlink(core.Handle(entry), core.Style(style)))
+}
 
 //export submit
 func submit(op *C.ptlx_op_t, permit C.int) C.int {

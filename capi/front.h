@@ -116,7 +116,7 @@ struct ptl_when {
     X(int, entryAppend, (ptlx_append_t *, int style, int permit))                                    \
     X(int, entryAppendAll, (ptlx_append_t *, uint64_t, uint64_t *))                                  \
     X(int, entrySearch, (ptlx_append_t *, int style, ptl_search_op_t))                               \
-    X(int, entryUnlink, (uint32_t))                                                                  \
+    X(int, entryUnlink, (uint32_t, int style))                                                       \
     X(int, submit, (ptlx_op_t *, int permit))                                                        \
     X(int, submitAll, (ptlx_op_t *, uint64_t, uint64_t *))                                           \
     X(int, drainCommands, (void))                                                                    \

@@ -64,6 +64,13 @@ func (e *Engine) freeEntry(en *entry) {
 	e.entryPool.Put(en)
 }
 
+var errStyle = invalid("match entries go with matching NIs, and list entries with the others")
+
+// takes reports whether calls of a style are meant for n.
+func (n *ni) takes(style Style) bool {
+	return style == AnyStyle || n.matching() == (style == MatchStyle)
+}
+
 // describe checks a, and fills en from it.
 func (e *Engine) describe(en *entry, a *Append, style Style) (p *portal, err error) {
 	n, err := e.ni(a.NI)
@@ -74,12 +81,12 @@ func (e *Engine) describe(en *entry, a *Append, style Style) (p *portal, err err
 		return nil, err
 	}
 	me := &a.ME
-	wrongStyle, allowed := MatchStyle, uint32(leOptions)
-	if n.matching() {
-		wrongStyle, allowed = ListStyle, meOptions
+	if !n.takes(style) {
+		return nil, errStyle
 	}
-	if style == wrongStyle {
-		return nil, invalid("match entries go with matching NIs, and list entries with the others")
+	allowed := uint32(leOptions)
+	if n.matching() {
+		allowed = meOptions
 	}
 	if me.Options&^allowed != 0 {
 		return nil, invalid("entry options %#x are unknown on this kind of NI", me.Options&^allowed)
@@ -249,7 +256,7 @@ func (e *Engine) retire(en *entry) {
 }
 
 // Unlink removes and frees an entry.
-func (e *Engine) Unlink(h Handle) error {
+func (e *Engine) Unlink(h Handle, style Style) error {
 	e.enter()
 	defer e.leave()
 	en := e.entry(h)
@@ -260,12 +267,14 @@ func (e *Engine) Unlink(h Handle) error {
 	switch {
 	case en == nil:
 		for _, n := range e.nis {
-			if n != nil && n.spent == h && h != 0 {
+			if n != nil && n.spent == h && h != 0 && n.takes(style) {
 				n.spent = 0
 				return nil
 			}
 		}
 		return e.stale("entry", h)
+	case !en.portal.ni.takes(style):
+		return errStyle
 	case en.busy > 0 || en.headers > 0:
 		return Errorf(InUse, "the entry has %d messages in flight and %d unexpected headers", en.busy, en.headers)
 	}

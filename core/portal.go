@@ -117,7 +117,10 @@ func (e *Engine) PTFree(h Handle, index uint32) error {
 func (e *Engine) PTDisable(h Handle, index uint32) error {
 	return e.withPortal(h, index, func(p *portal) error {
 		p.disabled = true
-		e.awaitFunc(func() bool { return p.arriving == 0 || !p.disabled }, sys.Never)
+		settled := func() bool { return p.arriving == 0 || !p.disabled }
+		if e.awaitFunc(func() bool { return settled() || e.aborted() }, sys.Never); !settled() {
+			return errAborted
+		}
 		return nil
 	})
 }

@@ -34,7 +34,7 @@ type queue struct {
 	signal   signal
 	ni       *ni
 	handle   Handle
-	memory   []byte
+	memory   [][]byte // the ring's, after those that it has outgrown
 }
 
 // rewindAt is the position in its ring past which an empty queue goes back to the
@@ -62,7 +62,7 @@ func (e *Engine) optionalQueue(n *ni, h Handle) (*queue, error) {
 
 // EQAlloc creates a queue for count events.
 func (e *Engine) EQAlloc(h Handle, count uint64) (result Handle, err error) {
-	err = e.withNI(h, func(n *ni) (err error) {
+	err = e.withNI(h, func(n *ni) error {
 		switch {
 		case count == 0:
 			return invalid("an event queue must hold at least one event")
@@ -73,11 +73,12 @@ func (e *Engine) EQAlloc(h Handle, count uint64) (result Handle, err error) {
 		}
 		q := &queue{ni: n, size: int64(count)}
 		length := 1 << bits.Len64(count+flowReserve*portalCount)
-		if q.memory, err = e.newRing(length * eventSize); err != nil {
+		memory, err := e.newRing(length * eventSize)
+		if err != nil {
 			return err
 		}
 		n.queues++
-		q.ring, q.handle = eventsIn(q.memory), e.queues.Add(q)
+		q.memory, q.ring, q.handle = [][]byte{memory}, eventsIn(memory), e.queues.Add(q)
 		if q.view = &e.front.Queues[q.handle%frontViews]; q.view.Handle.Load() != 0 {
 			q.view = new(QueueView) // the front will have to ask the engine
 		}
@@ -85,7 +86,7 @@ func (e *Engine) EQAlloc(h Handle, count uint64) (result Handle, err error) {
 		v := q.view
 		v.Tail = (v.Tail | uint64(length-1)) + 1
 		atomic.StoreUint64(&v.Head, v.Tail)
-		v.Events, v.Mask, v.Limit, v.NI = mem.Of(q.memory).Start(), uint32(length-1), uint32(count), n.handle
+		v.Events, v.Mask, v.Limit, v.NI = mem.Of(memory).Start(), uint32(length-1), uint32(count), n.handle
 		v.Handle.Store(uint32(q.handle))
 		result = q.handle
 		return nil
@@ -107,7 +108,9 @@ func (e *Engine) EQFree(h Handle) error {
 func (e *Engine) freeQueue(q *queue) {
 	q.view.Handle.Store(0)
 	atomic.StoreUint64(&q.view.Head, q.view.Tail)
-	e.freeRing(q.memory)
+	for _, memory := range q.memory {
+		e.freeRing(memory)
+	}
 	e.closeSignal(&q.signal)
 	e.queues.Remove(q.handle)
 	q.ni.queues--
@@ -154,11 +157,44 @@ func (q *queue) begin() *Event {
 		start := (v.Tail | mask) + 1
 		mem.Publish64(&v.Head, start)
 		mem.Publish64(&v.Tail, start)
-	} else if held >= int64(v.Limit) {
+	} else if held >= int64(v.Limit) && !q.stretch() {
 		q.ni.dev.host.Stats[nal.EventsOverwritten]++
 		atomic.StoreUint64(&v.Tail, v.Tail) // whoever sees the old event change must also see how far Tail is
 	}
-	return &q.ring[v.Tail&mask]
+	return &q.ring[v.Tail&uint64(v.Mask)]
+}
+
+// stretch makes room in a full queue that serves flow control, and reports whether it has.
+// Flow control can refuse messages, but not the events of this process's own calls.
+func (q *queue) stretch() bool {
+	v := q.view
+	if q.reserved == 0 || q.held() > int64(v.Limit) || v.Limit == v.Mask && !q.grow() {
+		return false
+	}
+	mem.Publish32(&v.Limit, v.Mask)
+	return true
+}
+
+// grow moves the events to a ring twice as long. The front cannot read a ring's address
+// and length as one, so from now on it leaves this queue to the engine. A take that it has
+// begun ends on the old ring.
+func (q *queue) grow() bool {
+	if len(q.ring) > MaxEQSize {
+		return false
+	}
+	memory, err := q.ni.dev.e.newRing(2 * len(q.ring) * eventSize)
+	if err != nil {
+		return false
+	}
+	v, ring := q.view, eventsIn(memory)
+	v.Handle.Store(uint32(q.handle) ^ 1) // still taken, but by no handle that indexes this view
+	mask := uint64(len(ring) - 1)
+	for i := atomic.LoadUint64(&v.Head); i != v.Tail; i++ {
+		ring[i&mask] = q.ring[i&uint64(v.Mask)]
+	}
+	mem.Publish32(&v.Mask, uint32(mask))
+	q.memory, q.ring = append(q.memory, memory), ring
+	return true
 }
 
 func (q *queue) commit() {

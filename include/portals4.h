@@ -218,7 +218,8 @@ int PtlPTAlloc(ptl_handle_ni_t ni_handle, unsigned int options, ptl_handle_eq_t 
  * are linked to it or messages are arriving. */
 int PtlPTFree(ptl_handle_ni_t ni_handle, ptl_pt_index_t pt_index);
 
-/* Makes a portal refuse new messages, and waits for those that it has accepted. */
+/* Makes a portal refuse new messages, and waits for those that it has accepted.
+ * May return PTL_ABORTED, with the portal disabled. */
 int PtlPTDisable(ptl_handle_ni_t ni_handle, ptl_pt_index_t pt_index);
 
 /* Makes a disabled portal accept messages. */
@@ -512,7 +513,8 @@ typedef struct {
 } ptl_event_t;
 
 /* Creates a queue for count events. When it is full, a new event overwrites the
- * oldest, unless flow control steps in first. May return PTL_NO_SPACE. */
+ * oldest. A queue that serves a portal with flow control instead disables the portal,
+ * and grows to hold whatever else comes. May return PTL_NO_SPACE. */
 int PtlEQAlloc(ptl_handle_ni_t ni_handle, ptl_size_t count, ptl_handle_eq_t *eq_handle);
 
 /* Frees a queue. Later events for it are discarded. */
@@ -572,7 +574,8 @@ int PtlTriggeredMEAppend(ptl_handle_ni_t ni_handle, ptl_pt_index_t pt_index, con
                          ptl_list_t ptl_list, void *user_ptr, ptl_handle_me_t *me_handle,
                          ptl_handle_ct_t trig_ct_handle, ptl_size_t threshold);
 
-/* The entry stops matching when this fires, and is freed once nothing refers to it. */
+/* The entry, an ME or an LE, stops matching when this fires, and is freed once nothing
+ * refers to it. */
 int PtlTriggeredMEUnlink(ptl_handle_me_t me_handle, ptl_handle_ct_t trig_ct_handle,
                          ptl_size_t threshold);
 

@@ -70,8 +70,8 @@ int PtlMEAppend(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_l
 }
 
 int PtlXAppend(ptlx_append_t *appends, ptl_size_t count, ptl_size_t *done) { return ENGINE(entryAppendAll, appends, count, done); }
-int PtlLEUnlink(ptl_handle_le_t le) { return ENGINE(entryUnlink, le); }
-int PtlMEUnlink(ptl_handle_me_t me) { return ENGINE(entryUnlink, me); }
+int PtlLEUnlink(ptl_handle_le_t le) { return ENGINE(entryUnlink, le, PTL_LIST_STYLE); }
+int PtlMEUnlink(ptl_handle_me_t me) { return ENGINE(entryUnlink, me, PTL_MATCH_STYLE); }
 
 int PtlLESearch(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_le_t *le, ptl_search_op_t op, void *user_ptr)
 {

@@ -1,5 +1,6 @@
 /* Peers that stop, die, or are not let in. */
 #include "fixture.h"
+#include "spawn.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -324,4 +325,31 @@ CASE(disabling_a_portal_waits_for_accepted_messages, APART)
     if (is_target)
         OK(PtlPTDisable(ni, PT));
     CHECK(finish(&end, is_target ? 0 : PTL_TIME_FOREVER, false));
+}
+
+static void *abort_soon(void *unused)
+{
+    sleep_us(50000);
+    PtlAbort();
+    return unused;
+}
+
+/* The initiator stays stopped for longer than a case may take, unless the call returns. */
+CASE(rule17_abort_ends_the_wait_to_disable_a_portal, APART)
+{
+    struct end end = start_transfer(PTLX_PUT, 0);
+    if (is_initiator) {
+        finish(&end, PTL_TIME_FOREVER, true);
+        return;
+    }
+    stop_victim(0, 3600000);
+    pthread_t aborter = spawn(abort_soon, 0);
+    int code = PtlPTDisable(ni, PT);
+    join(aborter);
+    if (code == PTL_OK) /* the whole message had left before the stop */
+        OK(PtlPTFree(ni, PT));
+    else
+        EQUAL(code, PTL_ABORTED);
+    resume_rank(0);
+    close_ni();
 }

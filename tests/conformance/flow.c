@@ -152,6 +152,30 @@ CASE(rule15_a_queue_keeps_its_events_when_a_portal_is_freed, ALONE)
     expect(eq, PTL_EVENT_PT_DISABLED, .fail = ANY);
 }
 
+/* Flow control cannot refuse the process's own calls, so their events must find room. */
+CASE(rule15_a_flow_controlled_queue_keeps_the_events_of_appends, ALONE | BOTH_LISTS)
+{
+    enum { HEADERS = 10000, TAKEN_EARLY = 100 };
+    ptl_handle_eq_t eq = new_eq(2);
+    replace_portal(PTL_PT_FLOWCTRL, eq);
+    post_overflow(.options = PTL_ME_EVENT_COMM_DISABLE);
+    for (unsigned i = 0; i < HEADERS; i++)
+        put(.hdr_data = i);
+    for (unsigned i = 0; i < HEADERS; i++) {
+        post(.options = PTL_ME_USE_ONCE | PTL_ME_EVENT_UNLINK_DISABLE, .tag = i);
+        if (i < TAKEN_EARLY)
+            expect(eq, PTL_EVENT_PUT_OVERFLOW, .tag = i, .hdr_data = i);
+    }
+    post(.link = true);
+    fails(PTL_NI_PT_DISABLED);
+    for (unsigned i = TAKEN_EARLY; i < HEADERS; i++)
+        expect(eq, PTL_EVENT_PUT_OVERFLOW, .tag = i, .hdr_data = i);
+    expect(eq, PTL_EVENT_LINK);
+    expect(eq, PTL_EVENT_PT_DISABLED, .fail = ANY);
+    expect_nothing(eq);
+    EQUAL(statistic("events_overwritten"), 0);
+}
+
 CASE(portals_can_be_disabled_by_hand, 0)
 {
     TARGET OK(PtlPTDisable(ni, PT));

@@ -315,3 +315,10 @@ CASE(long_lists_are_indexed, 0)
         expect_count(ct, 3 * ENTRIES, 0);
     }
 }
+
+CASE(an_entry_is_not_unlinked_by_the_other_kinds_call, ALONE | BOTH_LISTS)
+{
+    ptl_handle_any_t entry = post();
+    INVALID(matching ? PtlLEUnlink(entry) : PtlMEUnlink(entry));
+    OK(unlink_entry(entry));
+}

@@ -8,7 +8,7 @@ from ._address import Process, encode, to_c
 from ._buffer import Buffer, Memory, address_of, export
 from ._counter import Counter, Trigger, trigger_arguments
 from ._enums import EntryOption, ListKind
-from ._errors import ArgumentError, ClosedError, check, unsigned
+from ._errors import AbortedError, ArgumentError, ClosedError, check, unsigned
 from ._event import Event
 from ._interrupt import interruptibly
 from ._pin import Pin, lingering
@@ -25,11 +25,15 @@ _ANY_RANK, _ANY_PROCESS = to_c(raw.PTL_RANK_ANY), to_c(raw.PTL_NID_ANY | raw.PTL
 _NO_OPTIONS = EntryOption(0)
 
 
-def _withdraw(pin: Pin, ni_handle: int) -> None:
+def _unlink(ni: "NI", handle: int) -> int:
+    return int((raw.PtlMEUnlink if ni.matching else raw.PtlLEUnlink)(handle))
+
+
+def _withdraw(pin: Pin, ni: "NI") -> None:
     """Stops an entry matching now. Its memory is held until nothing refers to it."""
-    if pin.memory is not None and raw.PtlMEUnlink(pin.handle) == raw.PTL_IN_USE:
+    if pin.memory is not None and _unlink(ni, pin.handle) == raw.PTL_IN_USE:
         due = raw.ptl_handle_ct_t()  # a triggered unlink does not mind an entry that is in use
-        check(raw.PtlCTAlloc(ni_handle, byref(due)))
+        check(raw.PtlCTAlloc(ni.handle, byref(due)))
         try:
             code = raw.PtlTriggeredMEUnlink(pin.handle, due, 0)
             check(0 if code == raw.PTL_ARG_INVALID else code)  # it may have just unlinked itself
@@ -61,7 +65,7 @@ class Entry(Resource):
     def close(self) -> None:
         """Stops the entry matching. The buffer is held while messages or unexpected headers still refer to it."""
         if not self._closed:
-            _withdraw(self._pin, self.ni.handle)
+            _withdraw(self._pin, self.ni)
             self._give_up()
 
     def unlink(self, *, when: Trigger | None = None) -> None:
@@ -72,7 +76,7 @@ class Entry(Resource):
         if self.closed:  # its handle may be another entry's by now
             raise ClosedError("the entry is closed")
         if when is None:
-            self._check(raw.PtlMEUnlink(self.handle))
+            self._check(_unlink(self.ni, self.handle))
             self._give_up()
             self._pin.settle()
         else:
@@ -124,9 +128,9 @@ class Portal(Closable):
         """
         if self._closed:
             return
-        if self._disable() is None:  # or it has gone with its NI
+        if isinstance(self._disable(), AbortedError | None):  # or it has gone with its NI
             for pin in self._pins.copy():
-                _withdraw(pin, self._ni_handle)
+                _withdraw(pin, self.ni)
             self._check(raw.PtlPTFree(self._ni_handle, self.index))
         self._closed, self._ni_handle = True, raw.PTL_INVALID_HANDLE
         self.ni._portals.discard(self)
