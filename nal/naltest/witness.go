@@ -22,7 +22,8 @@ const (
 // those of a message that is under way, in the direction of that message.
 type Witness struct {
 	Requests int
-	Open     int // messages in either direction that have yet to end
+	Open     int        // messages in either direction that have yet to end
+	Last     nal.Result // of its own messages
 
 	t       testing.TB
 	buffers []*buffer
@@ -127,6 +128,7 @@ func (w *Witness) Complete(m *nal.Msg, r nal.Result) {
 	if r.Length > m.Length || r.Fail > nal.Segv {
 		w.t.Fatalf("a message of %d bytes has ended with %+v", m.Length, r)
 	}
+	w.Last = r
 	w.end(m.Owner.(*buffer))
 }
 

@@ -32,6 +32,14 @@ func (e *ends) open() bool {
 	return open
 }
 
+// Step starts a spell of direct copies, so that the messages which arrive use claims.
+func (e *ends) Step() {
+	e.conn.chooser = chooser{}
+	e.conn.chooser.choose(2*maxPiped, sys.Now)
+	e.conn.chooser.size = sizeClass(naltest.Exposure)
+	e.Node.Step()
+}
+
 func (e *ends) send(kind nal.Kind, length uint64) {
 	e.witness.Send(e.conn.session, kind, length, nal.FlagRespond)
 	e.Transport.Flush()
@@ -48,9 +56,6 @@ func newAbuse(t *testing.T) *abuse {
 	j, a, b := pair(t)
 	u := &abuse{j, ends{b, connTo(b, a), b.Suspect(a.Host.Addr)}, ends{a, connTo(a, b), a.Suspect(b.Host.Addr)}, j.Add()}
 	u.vandal.conn.pid = noProcess
-	for _, c := range []*conn{u.victim.conn, u.vandal.conn} {
-		c.chooser.records = &[sizeClasses]record{{costs: [2][2]float64{direct: {1, 1}, piped: {1e9, 1e9}}}}
-	}
 	return u
 }
 
