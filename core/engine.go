@@ -44,6 +44,7 @@ type Engine struct {
 	deliveryPool mem.Pool[delivery]
 	opPool       mem.Pool[operation]
 	triggerPool  mem.Pool[trigger]
+	vectors      mem.Vectors
 	rings        map[int][][]byte // freed event rings, by size
 	elements     [2][]byte        // scratch for atomics
 }

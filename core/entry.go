@@ -60,6 +60,7 @@ func (e *Engine) freeEntry(en *entry) {
 		en.portal.ni.entries--
 		en.portal = nil
 	}
+	e.vectors.Recycle(&en.region)
 	e.entries.Remove(en.handle)
 	e.entryPool.Put(en)
 }

@@ -31,7 +31,7 @@ func (n *ni) region(start uintptr, length uint64, options uint32) (mem.Region, e
 	if length > uint64(n.limits.IOVecs) {
 		return mem.Region{}, invalid("%d iovecs are more than the NI's max_iovecs of %d", length, n.limits.IOVecs)
 	}
-	r, ok := mem.GatherAt(start, int(length))
+	r, ok := n.dev.e.vectors.GatherAt(start, int(length))
 	if !ok {
 		return r, invalid("the iovec array cannot be read, or its lengths overflow")
 	}

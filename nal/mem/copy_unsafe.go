@@ -49,9 +49,8 @@ func Guard(f func()) (ok bool) {
 	return true
 }
 
-// move copies n bytes, and reports false on a fault. A word is one load and one
-// store, so that it cannot tear against the host's own accesses. It is Guard
-// written out, since every message passes through it.
+// move copies n bytes, and reports false on a fault. It is Guard written out,
+// since every message passes through it.
 //
 //go:nocheckptr
 func move(dst, src *byte, n uint64) (ok bool) {
@@ -61,6 +60,17 @@ func move(dst, src *byte, n uint64) (ok bool) {
 			contain(recover())
 		}
 	}()
+	if !moveWord(dst, src, n) {
+		copyBulk(unsafe.Slice(dst, n), unsafe.Slice(src, n))
+	}
+	return true
+}
+
+// moveWord copies n bytes if they are a word, and reports whether they are. That takes
+// one load and one store, so that it cannot tear against the host's own accesses.
+//
+//go:nocheckptr
+func moveWord(dst, src *byte, n uint64) bool {
 	switch d, s := unsafe.Pointer(dst), unsafe.Pointer(src); n {
 	case 8:
 		*(*uint64)(d) = *(*uint64)(s)
@@ -69,7 +79,7 @@ func move(dst, src *byte, n uint64) (ok bool) {
 	case 2:
 		*(*uint16)(d) = *(*uint16)(s)
 	default:
-		copyBulk(unsafe.Slice(dst, n), unsafe.Slice(src, n))
+		return false
 	}
 	return true
 }
@@ -80,7 +90,7 @@ func (r Region) Load(dst []byte) bool {
 	if r.vec == nil {
 		return move(unsafe.SliceData(dst[:r.size]), Pointer[byte](r.base), r.size)
 	}
-	return r.eachPiece(dst, Region.Load)
+	return r.movePieces(dst, false)
 }
 
 // Store fills r from the start of src, which is long enough. It reports false if
@@ -89,7 +99,7 @@ func (r Region) Store(src []byte) bool {
 	if r.vec == nil {
 		return r.StoreContiguous(src)
 	}
-	return r.eachPiece(src, Region.Store)
+	return r.movePieces(src, true)
 }
 
 // StoreContiguous is Store for a contiguous r, and small enough to be inlined.
@@ -137,14 +147,3 @@ func (s Segment) touchPages() {
 
 //go:noinline
 func touch(p *byte) byte { return *p }
-
-// GatherAt is Gather for the user's array of count segments at addr. It also
-// reports false if that is inaccessible.
-func GatherAt(addr uintptr, count int) (Region, bool) {
-	segments := make([]Segment, count)
-	raw := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(segments))), count*int(unsafe.Sizeof(Segment{})))
-	if !At(addr, uint64(len(raw))).Load(raw) {
-		return Region{}, false
-	}
-	return Gather(segments)
-}
