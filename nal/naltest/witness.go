@@ -10,7 +10,7 @@ import (
 
 const (
 	// Exposure is the most that a Witness lets one request have. It is long on every transport.
-	Exposure = 40 << 10
+	Exposure = 72 << 10
 
 	mostBuffers = 64
 	margin      = 256

@@ -19,7 +19,7 @@ var errScribbled = fmt.Errorf("%w: the memory shared with it has been overwritte
 // sound reports whether the words that c may be waiting on are possible.
 func (c *conn) sound() bool {
 	stamp, _ := c.next()
-	laps, mine := (lap(c.read)-stamp&^0xffff)>>16, c.end()
+	laps, mine := (lap(c.read)-stamp&^sizeMask)>>sizeBits, c.end()
 	return laps <= 1 && c.written-c.peer.read.Load() <= ringSlots &&
 		!slices.ContainsFunc(c.copies, func(k *copying) bool { return k.claim.state().busy(mine) })
 }

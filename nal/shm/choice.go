@@ -32,7 +32,7 @@ const (
 	// pipedMargin is how much faster piping must be, since it needs both processes.
 	pipedMargin = 1.1
 
-	sizeClasses = 8 // by powers of two, from 32 KiB
+	sizeClasses = 7 // by powers of two, from 64 KiB
 	// coldClass is for spells of more than nal.CacheSize, which memory bounds whatever
 	// the length of their messages.
 	coldClass = sizeClasses
@@ -61,7 +61,7 @@ type record struct {
 	gap     int // spells between trials, beyond firstGap
 }
 
-func sizeClass(length uint64) int { return min(max(bits.Len64(length-1)-16, 0), sizeClasses-1) }
+func sizeClass(length uint64) int { return min(max(bits.Len64(length-1)-17, 0), sizeClasses-1) }
 
 // cost is the better of two samples, so that one interruption does not count against a way.
 func (r *record) cost(w way) float64 { return min(r.costs[w][0], r.costs[w][1]) }

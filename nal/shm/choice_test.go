@@ -28,7 +28,7 @@ func share(c *chooser, length uint64, count int, times [2]sys.Time, waited bool)
 }
 
 func TestTheFasterWayIsFoundAndFollowed(t *testing.T) {
-	for _, length := range []uint64{40_000, 1 << 20, 1 << 30} {
+	for _, length := range []uint64{80_000, 1 << 20, 1 << 30} {
 		var c chooser
 		for _, phase := range []struct {
 			name          string

@@ -14,17 +14,20 @@ const (
 
 	ringSlots  = 256 // a power of two, below 1<<16
 	inlineSize = 16  // payload that fits in a slot
+
+	sizeBits = 17 // enough for blockSize
+	sizeMask = 1<<sizeBits - 1
 )
 
 // slot holds one frame. Only the sender writes it, stamp last.
 type slot struct {
 	header [nal.HeaderSize]byte
-	stamp  uint32           // the ring's lap in the high half, the payload's length in the low
+	stamp  uint32           // the ring's lap, above sizeBits of the payload's length
 	inline [inlineSize]byte // the payload, or the offset of a longer one in the sender's pool
 }
 
-// lap returns the high half of the stamp of frame number n.
-func lap(n uint32) uint32 { return (n/ringSlots + 1) << 16 }
+// lap returns the high part of the stamp of frame number n.
+func lap(n uint32) uint32 { return (n/ringSlots + 1) << sizeBits }
 
 // Reasons to ring a side's doorbell, in side.wake.
 const (

@@ -16,7 +16,7 @@ const (
 	// The reader reports its position after this many frames or bytes, and when idle.
 	// The bytes also end a batch.
 	reportFrames = ringSlots / 4
-	reportBytes  = blockSize
+	reportBytes  = maxHeld / 4 * blockSize
 )
 
 // Write implements nal.Channel.
@@ -68,7 +68,7 @@ func (c *conn) full() nal.Outcome {
 // next returns the stamp of the peer's next frame, and whether that has arrived.
 func (c *conn) next() (uint32, bool) {
 	stamp := atomic.LoadUint32(&c.peer.ring[c.read%ringSlots].stamp)
-	return stamp, stamp&^0xffff == lap(c.read)
+	return stamp, stamp&^sizeMask == lap(c.read)
 }
 
 // receive hands up to most of the peer's frames to the session.
@@ -78,7 +78,7 @@ func (c *conn) receive(most uint32) error {
 		if !arrived {
 			break
 		}
-		s, size := &c.peer.ring[c.read%ringSlots], stamp&0xffff
+		s, size := &c.peer.ring[c.read%ringSlots], stamp&sizeMask
 		c.header.Decode(&s.header)
 		var err error
 		if size <= inlineSize {

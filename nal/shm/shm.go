@@ -20,7 +20,9 @@ import (
 	"portals/nal/sys"
 )
 
-var limits = nal.Limits{Name: "shm", Eager: 32 << 10, Fragment: 32 << 10}
+// Matching first would make `portals-perf pingpong:64K stream:64K` a fifth slower. Longer
+// fragments gain nothing, and keep the reader waiting for the first.
+var limits = nal.Limits{Name: "shm", Eager: blockSize, Fragment: 32 << 10}
 
 const (
 	// alwaysPolled connections are polled however idle they are. Beyond that

@@ -50,6 +50,8 @@ func TestMixedTraffic(t *testing.T) {
 				}
 			}
 			j.Finish()
+			// A piped get ends at its target only after it has at its initiator.
+			j.RunUntil(func() bool { return !connTo(a, b).session.Serving() && !connTo(b, a).session.Serving() })
 			j.Succeeded(j.Ops...)
 			for i, n := range []*naltest.Node{a, b} {
 				if direct := n.Host.Stats[nal.BytesDirect]; (direct == 0) != denied[i] {

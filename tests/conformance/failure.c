@@ -100,11 +100,12 @@ static bool finish(const struct end *end, ptl_time_t timeout, bool may_fail)
 
 /* If the survivor is told that its buffer is free while the peer is stopped, the peer
  * must neither write it nor deliver what it then holds. */
-CASE(a_stopped_peer_touches_nothing_after_completion, APART)
+static void stop_each_in_turn(ptlx_op_kind_t kind)
 {
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < 4; round++) {
         int victim = round % 2;
-        struct end end = start_transfer(round / 2 % 2 ? PTLX_GET : PTLX_PUT, round < 4 ? NOBODY : victim);
+        /* shm copies its first two long messages across processes, and pipes the next two. */
+        struct end end = start_transfer(kind, round < 2 ? victim : NOBODY);
         bool done = false;
         if (rank != victim) {
             stop_victim(victim, 10000);
@@ -115,6 +116,9 @@ CASE(a_stopped_peer_touches_nothing_after_completion, APART)
         FILLED(end.buffer, SCRIBBLE, BIG);
     }
 }
+
+CASE(a_stopped_peer_touches_nothing_after_a_put, APART) { stop_each_in_turn(PTLX_PUT); }
+CASE(a_stopped_peer_touches_nothing_after_a_get, APART) { stop_each_in_turn(PTLX_GET); }
 
 /* PtlNIFini may have to wait for the peer, which therefore resumes by itself. */
 static void close_while_stopped(ptlx_op_kind_t kind, int victim)

@@ -16,7 +16,8 @@ ptl_handle_eq_t initiator_eq, target_eq;
 
 const size_t lengths[LENGTHS] = {
     0,    1,    7,    8,        9,            16,       24,           25,       33,        64,   65,    200,
-    1023, 4096, 4097, 16 * KIB, 16 * KIB + 1, 32 * KIB, 32 * KIB + 1, 64 * KIB, 200 * KIB, LONG, 3 * MIB, BUFFER - 64,
+    1023, 4096, 4097, 16 * KIB, 16 * KIB + 1, 32 * KIB, 32 * KIB + 1, 64 * KIB, 64 * KIB + 1,
+    200 * KIB, LONG, 3 * MIB, BUFFER - 64,
 };
 
 static ptl_handle_eq_t idle_eq;

@@ -27,7 +27,7 @@ extern ptl_handle_md_t source_md, sink_md;
 extern ptl_handle_eq_t initiator_eq, target_eq;
 
 /* Lengths on either side of each likely change of protocol. */
-#define LENGTHS 24
+#define LENGTHS 25
 extern const size_t lengths[LENGTHS];
 
 /* Opens the library, the NI and the objects above, in all ranks together. The
