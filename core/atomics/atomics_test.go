@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -102,18 +103,21 @@ func TestNoAllocation(t *testing.T) {
 	}
 }
 
-func BenchmarkSum(b *testing.B) {
-	for _, c := range []struct {
-		name     string
-		datatype Datatype
-		size     int
-	}{{"int64", Int64, 8}, {"2048 doubles", Double, 16 << 10}} {
-		b.Run(c.name, func(b *testing.B) {
-			target, values := make([]byte, c.size), make([]byte, c.size)
-			b.SetBytes(int64(c.size))
-			for b.Loop() {
-				Apply(Sum, c.datatype, target, values, nil)
+func TestShortSumsCarryNoFurtherThanTheirElement(t *testing.T) {
+	for _, datatype := range []Datatype{Int8, Uint8, Int16, Uint16} {
+		size := int(datatype.Size())
+		for length := 0; length <= 5*wordSize; length += size {
+			target, values := make([]byte, length+wordSize), make([]byte, length+wordSize)
+			for i := range target {
+				target[i], values[i] = byte(rand.Uint32()), byte(rand.Uint32())
 			}
-		})
+			want := bytes.Clone(target)
+			for at := 0; at < length; at += size {
+				Apply(Sum, datatype, want[at:][:size], values[at:][:size], nil)
+			}
+			if Apply(Sum, datatype, target[:length], values[:length], nil); !bytes.Equal(target, want) {
+				t.Errorf("datatype %d, %d bytes: got %x, want %x", datatype, length, target, want)
+			}
+		}
 	}
 }

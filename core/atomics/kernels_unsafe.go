@@ -36,7 +36,12 @@ func onIntegers[T integer](o Op, target, values, operand []byte) {
 	v := elements[T](values)[:len(t)]
 	switch o {
 	case Sum: // the commonest, so it is spared a call
-		for i := range t {
+		first := 0
+		if size := unsafe.Sizeof(t[0]); size <= 2 {
+			sumWords(target, values, [...]uint64{1: 0x8080808080808080, 2: 0x8000800080008000}[size])
+			first = len(t) &^ (wordSize/int(size) - 1)
+		}
+		for i := first; i < len(t); i++ {
 			t[i] += v[i]
 		}
 	case LOr:
@@ -73,18 +78,20 @@ func onIntegers[T integer](o Op, target, values, operand []byte) {
 	}
 }
 
-// onReals avoids Go's min and max, which treat NaN and -0 unlike C's comparisons.
 func onReals[T ordered](o Op, target, values, operand []byte) {
 	t := elements[T](target)
 	v := elements[T](values)[:len(t)]
 	switch o {
-	case Min:
-		for i, old := range t {
-			t[i] = choose(v[i] < old, v[i], old)
-		}
-	case Max:
-		for i, old := range t {
-			t[i] = choose(v[i] > old, v[i], old)
+	case Min, Max:
+		switch unsafe.Sizeof(t[0]) {
+		case 1:
+			keepExtremes[T, uint8](o, target, values)
+		case 2:
+			keepExtremes[T, uint16](o, target, values)
+		case 4:
+			keepExtremes[T, uint32](o, target, values)
+		default:
+			keepExtremes[T, uint64](o, target, values)
 		}
 	case Sum:
 		for i := range t {
@@ -112,11 +119,41 @@ func onReals[T ordered](o Op, target, values, operand []byte) {
 	}
 }
 
-func choose[T any](first bool, a, b T) T {
+// keepExtremes is Min or Max. It compares elements as T, and chooses between them as
+// the bits B of the same size, since a branch would be mispredicted half the time. Go's
+// min and max treat NaN and -0 unlike C's comparisons.
+func keepExtremes[T ordered, B integer](o Op, target, values []byte) {
+	t := elements[B](target)
+	v := elements[B](values)[:len(t)]
+	if o == Min {
+		for i, old := range t {
+			t[i] = B(choose(as[T](v[i]) < as[T](old), uint64(v[i]), uint64(old)))
+		}
+		return
+	}
+	for i, old := range t {
+		t[i] = B(choose(as[T](v[i]) > as[T](old), uint64(v[i]), uint64(old)))
+	}
+}
+
+// choose compiles to a conditional move, which floats and bytes lack.
+func choose(first bool, a, b uint64) uint64 {
 	if first {
 		return a
 	}
 	return b
+}
+
+func as[T, B any](bits B) T { return *(*T)(unsafe.Pointer(&bits)) }
+
+// sumWords is Sum for whole words of short integers. Leaving out the top bit of each, as
+// given by tops, keeps a carry from reaching the next.
+func sumWords(target, values []byte, tops uint64) {
+	t := elements[uint64](target)
+	v := elements[uint64](values)[:len(t)]
+	for i, old := range t {
+		t[i] = (old&^tops + v[i]&^tops) ^ (old^v[i])&tops
+	}
 }
 
 // fires reports whether conditional swap o replaces the element old.
