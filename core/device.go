@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"portals/nal"
 	"portals/nal/network"
 	"portals/nal/settings"
@@ -37,11 +35,6 @@ type device struct {
 	stopReports func()
 }
 
-// standardError is a log's destination. os.Stderr would end the host on a broken pipe.
-type standardError struct{}
-
-func (standardError) Write(b []byte) (int, error) { return unix.Write(2, b) }
-
 func (e *Engine) openDevice(index int, pid uint32) (*device, error) {
 	values, err := settings.Read(e.environ())
 	if err != nil {
@@ -60,7 +53,7 @@ func (e *Engine) openDevice(index int, pid uint32) (*device, error) {
 	d.host = nal.Host{
 		UID: uint32(os.Geteuid()), Settings: values, Poller: e.poller, Sink: d,
 	}
-	d.host.StartLog(standardError{}, "library", "portals", "process", os.Getpid())
+	d.host.StartLog(sys.StandardError{}, "library", "portals", "process", os.Getpid())
 	if d.net, err = network.Open(&d.host, iface, pid); err != nil {
 		return nil, err
 	}

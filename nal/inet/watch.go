@@ -1,8 +1,9 @@
 package inet
 
 import (
-	"golang.org/x/sys/unix"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"portals/nal/sys"
 )

@@ -120,14 +120,14 @@ func (p *Poller) Finish(r *Ready) bool {
 	return p.dispatch(r)
 }
 
-func (p *Poller) dispatch(r *Ready) (any bool) {
+func (p *Poller) dispatch(r *Ready) (found bool) {
 	for _, e := range r.events[:r.count] {
 		if h := p.handlers[e.Fd]; h != nil {
 			h(e.Events)
-			any = true
+			found = true
 		}
 	}
-	return any
+	return found
 }
 
 // Kick ends the current or next Wait.

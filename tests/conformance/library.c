@@ -2,7 +2,9 @@
 #include "fixture.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define PHYSICAL_ME (PTL_NI_MATCHING | PTL_NI_PHYSICAL)
 
@@ -107,6 +109,19 @@ static void leave_after_sending(bool by_closing)
 
 CASE(unwaited_puts_survive_closing, APART) { leave_after_sending(true); }
 CASE(sent_puts_survive_an_exit, APART) { leave_after_sending(false); }
+
+CASE(logging_to_a_broken_pipe_raises_no_signal, ALONE | UNOPENED)
+{
+    int ends[2], log = dup(STDERR_FILENO);
+    sigset_t mask;
+    signal(SIGPIPE, SIG_DFL);
+    setenv("PTL_LOG_LEVEL", "trace", 1);
+    CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+    open_fixture(NULL);
+    fails(PTL_NI_DROPPED);
+    dup2(log, STDERR_FILENO);
+    CHECK(sigprocmask(SIG_BLOCK, NULL, &mask) == 0 && !sigismember(&mask, SIGPIPE));
+}
 
 CASE(a_second_interface_has_its_own_address, SHM_ONLY | UNOPENED)
 {
