@@ -8,12 +8,16 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"portals/nal/verbs"
 )
 
 // Iface is a network interface that is up and has an IPv4 address.
 type Iface struct {
 	Name string
 	NID  uint32
+
+	unplugged bool // it has no carrier
 }
 
 // ErrNoIface is wrapped by the errors for an interface that is not there.
@@ -57,7 +61,7 @@ func Ifaces() ([]Iface, error) {
 		addrs, _ := iface.Addrs() // one that has just gone has none
 		for _, addr := range addrs {
 			if ip, ok := addr.(*net.IPNet); ok && ip.IP.To4() != nil {
-				usable = append(usable, Iface{iface.Name, binary.BigEndian.Uint32(ip.IP.To4())})
+				usable = append(usable, Iface{iface.Name, binary.BigEndian.Uint32(ip.IP.To4()), iface.Flags&net.FlagRunning == 0})
 				break
 			}
 		}
@@ -66,14 +70,15 @@ func Ifaces() ([]Iface, error) {
 }
 
 // loopback serves when there is nothing else. shm works even if it is down.
-var loopback = Iface{"lo", 0x7f000001}
+var loopback = Iface{Name: "lo", NID: 0x7f000001}
 
 // containerBridges are how the names of container and VM bridges start. Every host
 // gives them the same address, so they cannot name a process.
 var containerBridges = []string{"docker", "br-", "cni", "podman", "virbr", "lxcbr", "lxdbr", "flannel", "veth"}
 
 // preferred picks the interface that a person would: one with RDMA, else the one
-// with the default route in routes (as in /proc/net/route), else any real one.
+// with the default route in routes (as in /proc/net/route), else any real one. One
+// whose cable is out comes after all of those.
 func preferred(usable []Iface, routes string, hasRDMA func(name string) bool) Iface {
 	candidates := slices.DeleteFunc(slices.Clone(usable), func(iface Iface) bool { return iface.NID>>24 == 127 })
 	isDefault := func(name string) bool {
@@ -88,15 +93,17 @@ func preferred(usable []Iface, routes string, hasRDMA func(name string) bool) If
 	isReal := func(name string) bool {
 		return !slices.ContainsFunc(containerBridges, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	}
-	for _, wanted := range []func(string) bool{hasRDMA, isDefault, isReal} {
-		if i := slices.IndexFunc(candidates, func(iface Iface) bool { return wanted(iface.Name) }); i >= 0 {
-			return candidates[i]
+	for _, unplugged := range []bool{false, true} {
+		for _, wanted := range []func(string) bool{hasRDMA, isDefault, isReal} {
+			if i := slices.IndexFunc(candidates, func(c Iface) bool { return c.unplugged == unplugged && wanted(c.Name) }); i >= 0 {
+				return candidates[i]
+			}
 		}
 	}
 	return loopback
 }
 
 func hasRDMA(name string) bool {
-	_, err := os.Stat("/sys/class/net/" + name + "/device/infiniband")
+	_, err := verbs.DeviceOf(name)
 	return err == nil
 }

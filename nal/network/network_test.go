@@ -99,7 +99,8 @@ func TestAPidIsGrantedOnlyIfEveryNALHasIt(t *testing.T) {
 }
 
 func TestTheDefaultInterfaceIsTheOneAPersonWouldPick(t *testing.T) {
-	docker, eth0, eth1, ib0 := Iface{"docker0", 1}, Iface{"eth0", 2}, Iface{"eth1", 3}, Iface{"ib0", 4}
+	docker, eth0, eth1, ib0 := Iface{Name: "docker0"}, Iface{Name: "eth0"}, Iface{Name: "eth1"}, Iface{Name: "ib0"}
+	unplugged := Iface{Name: "ib0", unplugged: true}
 	const viaEth1 = "Iface\tDestination\neth0\t0002A8C0\t00000000\t0001\t0\t0\t0\t00FFFFFF\neth1\t00000000\t0102A8C0\t0003\t0\t0\t0\t00000000\n"
 	for _, c := range []struct {
 		usable []Iface
@@ -109,6 +110,8 @@ func TestTheDefaultInterfaceIsTheOneAPersonWouldPick(t *testing.T) {
 		{[]Iface{loopback, docker, eth0, eth1, ib0}, viaEth1, ib0},
 		{[]Iface{loopback, docker, eth0, eth1}, viaEth1, eth1},
 		{[]Iface{loopback, docker, eth0, eth1}, "", eth0},
+		{[]Iface{loopback, unplugged, eth0}, "", eth0},
+		{[]Iface{loopback, docker, unplugged}, "", unplugged},
 		{[]Iface{loopback, docker}, "", loopback},
 		{nil, "", loopback},
 	} {

@@ -71,7 +71,7 @@ var All = []Setting{
 	{
 		Name: "PTL_IFACE_NAME",
 		Help: "Network interfaces, separated by commas; interface number n is the nth. " +
-			"Unset, the one with the default route, or else loopback.",
+			"Unset, one with RDMA, else the one with the default route, else any other.",
 		parse: func(v *Values, text string, _ bool) error {
 			v.Ifaces = list(text)
 			return nil
