@@ -4,6 +4,7 @@ import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 import urllib.request
@@ -89,6 +90,19 @@ def test_info_names_what_will_hurt(portals, tmp_path):
     key.write_text("secret")
     key.chmod(0o644)
     assert "chmod 600" in portals("info", status=1, PTL_KEY="", PTL_KEY_FILE=str(key))
+
+
+def test_info_fails_where_opening_an_ni_would(portals):
+    assert "add tcp" in portals("info", status=1, PTL_NALS="shm", PTL_ROUTES="192.0.2.0/24 via 127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        assert "widen PTL_PORT_RANGE" in portals("info", status=1, PTL_PORT_RANGE=str(holder.getsockname()[1]))
+
+
+def test_info_warns_of_denied_copies(portals, build_dir):
+    problems = portals("info", "--json", before=[build_dir / "bin" / "conformance", "--deny-copies", "--exec"])
+    [denial] = [p for p in problems["problems"] if "copies are denied (operation not permitted)" in p["what"]]
+    assert not denial["fatal"] and "SYS_PTRACE" in denial["remedy"]
+    assert "not permitted)" not in portals("info")
 
 
 def test_ping_finds_the_nal_and_disturbs_nothing(portals, subject, nal):

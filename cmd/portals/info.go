@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 
@@ -136,9 +138,14 @@ func (in *info) tryNALs(ctx context.Context, values *settings.Values, iface netw
 		}
 		n := nalInfo{Name: name, Enabled: slices.Contains(values.NALs, name), Works: err == nil}
 		if err != nil {
-			if n.Reason = err.Error(); n.Enabled && values.NALsNamed {
-				in.fail(err, "take "+name+" out of PTL_NALS")
-			}
+			n.Reason = err.Error()
+		}
+		switch {
+		case n.Works || !n.Enabled:
+		case errors.Is(err, network.ErrNoPorts):
+			in.fail(fmt.Errorf("%s: %w", name, err), "widen PTL_PORT_RANGE")
+		case values.NALsNamed || !errors.Is(err, nal.ErrUnavailable): // network.Open passes over the rest
+			in.fail(err, "take "+name+" out of PTL_NALS")
 		}
 		in.NALs = append(in.NALs, n)
 	}

@@ -61,19 +61,25 @@ func (in *info) checkKey(values *settings.Values) {
 	}
 }
 
+const copiesDenied = "cross-process copies are denied (%v), so shm copies long messages twice"
+
 func (in *info) checkCopies() {
-	const what = "cross-process copies are denied (%v), so shm copies long messages twice"
 	word := make([]byte, 2)
 	local := []unix.Iovec{{Base: &word[0], Len: 1}}
 	if _, err := unix.ProcessVMReadv(os.Getpid(), local, []unix.RemoteIovec{{Base: mem.Of(word).Base() + 1, Len: 1}}, 0); err != nil {
-		in.warn("allow process_vm_readv and process_vm_writev, as docker run --cap-add SYS_PTRACE does", what, err)
+		in.warn("allow process_vm_readv and process_vm_writev, as docker run --cap-add SYS_PTRACE does", copiesDenied, err)
 		return
 	}
 	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // a kernel without Yama has none
+	in.checkYama(string(text), capable(unix.CAP_SYS_PTRACE))
+}
+
+// checkYama is given the text of ptrace_scope.
+func (in *info) checkYama(text string, privileged bool) {
 	const nobody = 3
-	if scope, _ := strconv.Atoi(strings.TrimSpace(string(text))); scope == nobody || scope > 0 && !capable(unix.CAP_SYS_PTRACE) {
+	if scope, _ := strconv.Atoi(strings.TrimSpace(text)); scope == nobody || scope > 0 && !privileged {
 		in.warn("where its users may debug their own processes, boot or set the host with sysctl kernel.yama.ptrace_scope=0",
-			what, fmt.Sprint("Yama's ptrace_scope is ", scope))
+			copiesDenied, fmt.Sprint("Yama's ptrace_scope is ", scope))
 	}
 }
 

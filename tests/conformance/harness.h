@@ -68,6 +68,7 @@ extern int rank, ranks;
 extern bool is_initiator, is_target; /* rank 0, and rank 1 if there is one */
 extern const char *nal;              /* what should carry the messages */
 extern bool copies_denied;           /* by the runner, in every rank */
+extern size_t shortening;           /* what a flood divides its messages by */
 extern uint64_t seed;
 
 /* Memory that all ranks share, zero at first. */

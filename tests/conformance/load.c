@@ -73,6 +73,7 @@ static void flood(size_t messages, size_t length, ptlx_op_kind_t kind, ptl_ack_r
     ptlx_op_t op = OP(.kind = kind, .put_md = md, .get_md = md, .length = length, .ack_req = ack,
                       .target = is_target ? initiator : target);
     EVERYONE post(.ct = arrived, .options = COUNTED);
+    messages /= shortening;
     size_t before = resident();
     for (size_t i = 0; i < messages; i++) {
         OK(issue(op));

@@ -22,7 +22,9 @@ static const char usage[] =
     "  --seed N             for the random cases (1)\n"
     "  --timeout SECONDS    for each case (30), and four times that for lengthy ones\n"
     "  --jobs N             cases at a time (3)\n"
-    "  --list               print the names instead\n";
+    "  --shorten N          floods send one message in N, for an emulated machine\n"
+    "  --list               print the names instead\n"
+    "  --exec PROGRAM...    run that instead, under any --deny-copies before it\n";
 
 #define MAX_JOBS 16
 #define MAX_CASES 512
@@ -32,6 +34,7 @@ bool polling, copies_denied;
 int timeout_seconds = 30;
 const char *nal = "shm";
 uint64_t seed = 1;
+size_t shortening = 1;
 
 static struct test_case cases[MAX_CASES];
 static size_t case_count;
@@ -87,7 +90,8 @@ static void parse_options(int argc, char **argv)
     static const struct option options[] = {
         {"nal", 1, NULL, 'n'},  {"polling", 0, NULL, 'p'}, {"deny-copies", 0, NULL, 'd'}, {"env", 1, NULL, 'e'},
         {"seed", 1, NULL, 's'}, {"netns", 1, NULL, 'N'},   {"exclude", 1, NULL, 'x'},     {"timeout", 1, NULL, 't'},
-        {"jobs", 1, NULL, 'j'}, {"list", 0, NULL, 'l'},    {"help", 0, NULL, 'h'},        {0},
+        {"jobs", 1, NULL, 'j'}, {"list", 0, NULL, 'l'},    {"shorten", 1, NULL, 'S'},     {"exec", 1, NULL, 'E'},
+        {"help", 0, NULL, 'h'}, {0},
     };
     for (int option, side; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
@@ -98,7 +102,14 @@ static void parse_options(int argc, char **argv)
         case 's': seed = number(optarg, UINT64_MAX); break;
         case 't': timeout_seconds = (int)number(optarg, 86400); break;
         case 'j': job_limit = (int)number(optarg, MAX_JOBS); break;
+        case 'S': shortening = number(optarg, 100); break;
         case 'l': listing = true; break;
+        case 'E':
+            if (copies_denied)
+                deny_copies();
+            argv[optind - 1] = optarg;
+            execvp(optarg, argv + optind - 1);
+            err(2, "running %s", optarg);
         case 'x':
             if (excluded_count == MAX_SETTINGS)
                 errx(2, "--exclude may be given at most %d times", MAX_SETTINGS);
