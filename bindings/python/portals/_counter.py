@@ -1,10 +1,11 @@
 """Counters, and the triggers that wait for them."""
 
 import ctypes
+import struct
 import threading
 from collections.abc import Callable, Mapping
 from ctypes import byref
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import raw
 from ._errors import ArgumentError, OperationFailed, Timeout, unsigned
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from ._ni import NI
 
 _poll: Callable[..., int] = library["PtlCTPoll"]  # undeclared, for speed
+_get: Callable[..., int] = library["PtlCTGet"]
+_Value = raw.ptl_size_t * 2  # a ptl_ct_event_t that needs no byref
+_pack_test = struct.Struct("Q").pack
 _unread = byref(ctypes.c_uint())
 
 
@@ -74,9 +78,10 @@ class Counter(Resource):
 
     def get(self) -> Count:
         """Returns the value now."""
-        value = raw.ptl_ct_event_t()
-        self._check(raw.PtlCTGet(self.handle, byref(value)))
-        return Count(value.success, value.failure)
+        value = _Value()
+        if code := _get(self.handle, value):
+            raise self._error(code)
+        return Count(value[0], value[1])
 
     def set(self, success: int = 0, failure: int = 0, *, when: Trigger | None = None) -> None:
         """Sets the value, now or at a trigger."""
@@ -101,8 +106,8 @@ class Counter(Resource):
         self._check(raw.PtlCTCancelTriggered(self.handle))
 
     def _reach(self, test: object, milliseconds: int) -> int | None:
-        value = raw.ptl_ct_event_t()
-        if code := _poll(self._handles, test, 1, milliseconds, byref(value), _unread):
+        value = _Value()
+        if code := _poll(self._handles, test, 1, milliseconds, value, _unread):
             if code == raw.PTL_CT_NONE_REACHED:
                 return None
             raise self._error(code)
@@ -113,10 +118,12 @@ class Counter(Resource):
 
         It raises `Timeout`, or `OperationFailed` for as long as the counter holds a failure: `set` clears that.
         """
-        test = _test(threshold)
+        test, value = _test(threshold), _Value()
         first = SLICE_MS if timeout is None or timeout >= SLICE else 0  # most waits end in it, and need no clock
-        if (success := self._reach(test, first)) is not None:
-            return success
+        if not (code := _poll(self._handles, test, 1, first, value, _unread)):
+            return _successes(value)
+        if code != raw.PTL_CT_NONE_REACHED:
+            raise self._error(code)
         for milliseconds in slices(timeout, first):
             if (success := self._reach(test, milliseconds)) is not None:
                 return success
@@ -157,9 +164,9 @@ class Counter(Resource):
             raise ArgumentError("there is no counter to wait on")
         handles = [handle_of("a counter", counter, Counter, raw.PTL_CT_NONE) for counter in counters]
         array, tests = (raw.ptl_handle_ct_t * len(handles))(*handles), b"".join(map(_test, thresholds.values()))
-        value, which = raw.ptl_ct_event_t(), ctypes.c_uint()
+        value, which = _Value(), ctypes.c_uint()
         for milliseconds in slices(timeout):
-            if not (code := _poll(array, tests, len(array), milliseconds, byref(value), byref(which))):
+            if not (code := _poll(array, tests, len(array), milliseconds, value, byref(which))):
                 return counters[which.value], _successes(value)
             if code != raw.PTL_CT_NONE_REACHED:
                 raise next((counter for counter in counters if counter.closed), counters[0])._error(code)
@@ -167,15 +174,18 @@ class Counter(Resource):
 
 
 def _test(threshold: int) -> bytes:
-    return unsigned("threshold", threshold).to_bytes(8, "little")
+    try:
+        return _pack_test(threshold)
+    except struct.error:
+        return _pack_test(unsigned("threshold", threshold))  # which says why
 
 
-def _successes(value: raw.ptl_ct_event_t) -> int:
+def _successes(value: Any) -> int:
     if lingering:
         sweep()
-    success: int = value.success
-    if value.failure:
-        error = OperationFailed(f"the counter holds {value.failure} failed operations, and {success} successes")
-        error.count = Count(success, value.failure)
+    success: int = value[0]
+    if failure := value[1]:
+        error = OperationFailed(f"the counter holds {failure} failed operations, and {success} successes")
+        error.count = Count(success, failure)
         raise error
     return success

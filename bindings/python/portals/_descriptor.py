@@ -232,10 +232,10 @@ class MemoryDescriptor(Resource):
         chosen = self._datatype_for(datatype, offset)
         if datatype is None and into._datatype not in (chosen, Datatype.UINT8):  # plain bytes can take anything
             raise ArgumentError(f"the source holds {chosen.name}, but `into` has the format {into._element[0]!r}")
-        if (operand is None) == (Op.CSWAP <= op <= Op.MSWAP):
+        if (operand is None) == (raw.PTL_CSWAP <= op <= raw.PTL_MSWAP):
             raise ArgumentError("the conditional and masked swaps need an operand, and no other operation takes one")
         packed = None if operand is None else ctypes.create_string_buffer(pack_element(operand, chosen))
-        kind = raw.PTLX_SWAP if Op.SWAP <= op <= Op.MSWAP else raw.PTLX_FETCH_ATOMIC
+        kind = raw.PTLX_SWAP if raw.PTL_SWAP <= op <= raw.PTL_MSWAP else raw.PTLX_FETCH_ATOMIC
         # fmt: off
         self._issue((offset, into_offset, length, target, match_bits, remote_offset, user_ptr, hdr_data,
                      0 if packed is None else ctypes.addressof(packed), self.handle, sink, portal, kind, 0, op, chosen),
