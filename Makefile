@@ -33,7 +33,7 @@ SOAK_SECONDS ?= 400
 SOAK_SEED ?= $(shell date +%s)
 soak: all
 	for nal in shm tcp udp; do \
-		PTL_NALS=$$nal PTL_LOG_LEVEL=error $(BUILD)/bin/soak $(SOAK_SECONDS) $(SOAK_SEED) || exit; \
+		PTL_NALS=$$nal PTL_TIMEOUT=5 PTL_LOG_LEVEL=error $(BUILD)/bin/soak $(SOAK_SECONDS) $(SOAK_SEED) || exit; \
 	done
 
 test-verbs: all $(VENV)/ready

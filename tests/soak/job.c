@@ -24,7 +24,6 @@ pid_t start_rank(int number, void (*body)(void))
         return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     rank = number;
-    setenv("PTL_IFACE_NAME", "lo,lo,lo,lo,lo,lo,lo,lo", 1);
     setenv("PTL_KEY", "soak", 0); /* so that no key file is made */
     OK(PtlInit());
     body();
@@ -85,7 +84,14 @@ struct usage usage_of(pid_t pid)
     return usage;
 }
 
-static unsigned short state[3];
+double seconds_on(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static _Thread_local unsigned short state[3];
 
 void seed_with(uint64_t seed)
 {

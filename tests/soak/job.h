@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define KIB ((size_t)1 << 10)
@@ -43,7 +44,9 @@ struct usage {
 };
 struct usage usage_of(pid_t pid);
 
-/* Seeded numbers below limit. */
+double seconds_on(clockid_t clock);
+
+/* Seeded numbers below limit. Each thread has a seed of its own. */
 void seed_with(uint64_t seed);
 uint64_t draw(uint64_t limit);
 void fill_randomly(unsigned char *bytes, size_t n);

@@ -6,7 +6,6 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 
 enum {
     MOST = 4096,
@@ -68,8 +67,9 @@ static void gather(struct end end, int first, int count, size_t length)
 static void report(struct usage before, int peers)
 {
     struct usage after = usage_of(getpid());
-    printf("private_bytes %ld\nshared_bytes %ld\ndescriptors %.2f\nthreads %ld\n",
-           (after.private_kib - before.private_kib) * 1024 / peers, (after.shared_kib - before.shared_kib) * 1024 / peers,
+    printf("private_bytes %.1f\nshared_bytes %.1f\ndescriptors %.2f\nthreads %ld\n",
+           (double)(after.private_kib - before.private_kib) * 1024 / peers,
+           (double)(after.shared_kib - before.shared_kib) * 1024 / peers,
            (double)(after.descriptors - before.descriptors) / peers, after.threads);
 }
 
@@ -86,14 +86,33 @@ static void all_to_all(void)
     barrier();
 }
 
+/* Prints the time that this thread spends on an empty poll, and on a get from peer 1. */
+static void time_calls(struct end end, const char *when)
+{
+    enum { POLLS = 200000, GETS = 2000 };
+    double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < POLLS; i++)
+        REQUIRE(PtlEQGet(end.eq, &(ptl_event_t){0}) == PTL_EQ_EMPTY, "an event was not due");
+    double polled = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < GETS; i++)
+        gather(end, 1, 1, 8);
+    printf("poll_ns_%s %.0f\nget_ns_%s %.0f\n", when, (polled - start) * 1e9 / POLLS, when,
+           (seconds_on(CLOCK_THREAD_CPUTIME_ID) - polled) * 1e9 / GETS);
+}
+
 static void serve(void)
 {
     struct end end = open_end(0, 0);
+    barrier();
+    gather(end, 1, 1, 100);
+    time_calls(end, "with_one_peer");
     struct usage before = usage_of(getpid());
     barrier();
     barrier();
     gather(end, 1, size, 100);
-    report(before, size);
+    report(before, size - 1);
+    usleep(100000); /* for the last acknowledgements */
+    time_calls(end, "with_all_peers");
     barrier();
 }
 
@@ -108,6 +127,7 @@ static void server(void)
     for (; count < INTERFACES && first + count <= size; count++)
         ends[count] = open_end((ptl_interface_t)count, first + count);
     barrier();
+    barrier();
     for (int i = 0; i < count; i++)
         gather(ends[i], 0, 1, 100);
     barrier();
@@ -119,17 +139,16 @@ static void map(void)
 {
     ptl_handle_ni_t ni;
     ptl_process_t *ranks = malloc((size_t)size * sizeof *ranks), id;
-    struct timespec start, end;
     OK(PtlNIInit(0, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, NULL, NULL, &ni));
     OK(PtlGetPhysId(ni, &ranks[size - 1]));
     for (int i = 0; i < size - 1; i++)
         ranks[i] = (ptl_process_t){.phys = {0x7f010000 + (unsigned)i / 64, (unsigned)i % 64}};
     struct usage before = usage_of(getpid());
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = seconds_on(CLOCK_MONOTONIC);
     OK(PtlSetMap(ni, (ptl_size_t)size, ranks));
-    clock_gettime(CLOCK_MONOTONIC, &end);
+    double took = seconds_on(CLOCK_MONOTONIC) - start;
     report(before, size);
-    printf("milliseconds %.1f\n", (double)(end.tv_sec - start.tv_sec) * 1e3 + (double)(end.tv_nsec - start.tv_nsec) / 1e6);
+    printf("milliseconds %.1f\n", took * 1e3);
     OK(PtlGetId(ni, &id));
     REQUIRE(id.rank == (ptl_rank_t)size - 1, "this process is rank %u", id.rank);
 }
@@ -145,6 +164,7 @@ int main(int argc, char **argv)
                                                           : NULL;
     REQUIRE(body, "usage: scale all-to-all PROCESSES | server PEERS | map RANKS");
     processes = body == map ? 1 : body == all_to_all ? size : 1 + (size + INTERFACES - 1) / INTERFACES;
+    setenv("PTL_IFACE_NAME", "lo,lo,lo,lo,lo,lo,lo,lo", 1);
     shared = shared_memory(sizeof *shared);
     seed_with(1);
     fill_randomly(shared->pattern, sizeof shared->pattern);

@@ -1,8 +1,12 @@
-/* Usage: soak SECONDS SEED, with the NAL in PTL_NALS.
+/* Usage: soak SECONDS SEED [PATIENCE], with the NALs in PTL_NALS.
  *
  * Eight ranks exchange checked traffic while they are stopped, killed and restarted, or
- * close and reopen, at the same address or a new one. No operation may hang, and the
- * ranks that are never killed must not grow. */
+ * close and reopen, at the same address or a new one. With tcp or udp they live on four
+ * hosts, whose cables are pulled and whose connections are reset. If PTL_TIMEOUT is set, in
+ * whole seconds, some stops and cuts outlast it.
+ *
+ * No operation may take PATIENCE seconds longer than that explains, every pair must find
+ * each other again, and the ranks that are never killed must not grow. */
 #include "soak.h"
 
 #include <signal.h>
@@ -11,12 +15,19 @@
 enum {
     TICK_US = 10000,
     TICKS_PER_SECOND = 1000000 / TICK_US,
-    HANG = 20 * TICKS_PER_SECOND, /* less than PTL_TIMEOUT, which would hide one */
-    SURVIVORS = 2,                /* rank 0 is only ever stopped, and rank 1 also reopens */
+    PATIENCE = 20 * TICKS_PER_SECOND,
+    PHASES = 8,
+    WARM_UP = 2,        /* phases */
+    OUTAGE_SPACING = 8, /* timeouts */
 };
+
+enum { STOPS, KILLS, REOPENINGS, CUTS, RESETS, OUTAGES, DISTURBANCES };
 
 struct world *world;
 static pid_t pids[RANKS];
+static bool networked, over_tcp;
+static unsigned timeout, hang; /* in ticks */
+static unsigned disturbances[DISTURBANCES];
 
 static void tick(void)
 {
@@ -26,7 +37,7 @@ static void tick(void)
     for (int r = 0; r < RANKS; r++)
         for (int slot = 0; slot < WINDOW; slot++) {
             unsigned since = world->members[r].since[slot];
-            REQUIRE(!since || now - since < HANG, "an operation of rank %d (process %d) hangs", r, pids[r]);
+            REQUIRE(!since || now - since < hang, "an operation of rank %d (process %d) hangs", r, pids[r]);
         }
 }
 
@@ -36,107 +47,160 @@ static void pass(uint64_t ticks)
         tick();
 }
 
-static void await_life(int r)
-{
-    for (int waited = 0; world->members[r].life % 2 == 0; tick())
-        REQUIRE(++waited < HANG, "rank %d (process %d) does not come up", r, pids[r]);
-}
+/* Waits for a rank to do something that may have to wait for its operations. */
+#define AWAIT(condition, r, what) \
+    for (unsigned waited = 0; !(condition); tick()) \
+    REQUIRE(++waited < hang + PATIENCE, "rank %d (process %d) does not " what, r, pids[r])
 
-static void stop(int r)
+static void await_life(int r) { AWAIT(world->members[r].life % 2, r, "come up"); }
+
+static void launch(int r) { pids[r] = networked ? start_on_host(r, run_rank) : start_rank(r, run_rank); }
+
+static void stop(int r, uint64_t ticks)
 {
     kill(pids[r], SIGSTOP);
-    pass(draw(15));
+    pass(ticks);
+    kill(pids[r], SIGCONT);
+}
+
+static void cut(int host, uint64_t ticks)
+{
+    plug(host, false);
+    pass(ticks);
+    plug(host, true);
+}
+
+/* Over shm alone, nothing may fail however long a rank is stopped. */
+static void mark_outage(int host)
+{
+    for (int r = host; networked && r < RANKS; r += HOSTS)
+        world->members[r].outages++;
+}
+
+static void outage(int r)
+{
+    uint64_t ticks = timeout + draw(timeout / 2);
+    mark_outage(r % HOSTS);
+    networked && draw(2) ? cut(r % HOSTS, ticks) : stop(r, ticks);
+    mark_outage(r % HOSTS);
+}
+
+static void kill_and_restart(int r)
+{
+    if (draw(2)) { /* so that it dies with work waiting for it */
+        kill(pids[r], SIGSTOP);
+        pass(draw(15));
+    }
+    kill(pids[r], SIGKILL);
+    waitpid(pids[r], NULL, 0);
+    launch(r);
+}
+
+/* Ends the life of a rank from number first on, and waits for its next. */
+static void end_life(int first, bool by_force)
+{
+    int r = first + (int)draw(RANKS - first);
+    struct member *m = &world->members[r];
+    m->keep_address = draw(2);
+    m->life++;
+    by_force ? kill_and_restart(r) : (void)(m->reopen = true);
+    await_life(r);
+}
+
+/* Each kind comes once before chance takes over, so that a short run has them all. */
+static int choose_disturbance(void)
+{
+    static unsigned chosen, next_outage;
+    if (timeout && chosen > 0 && world->tick >= next_outage) {
+        next_outage = world->tick + OUTAGE_SPACING * timeout;
+        return OUTAGES;
+    }
+    unsigned kinds = over_tcp ? RESETS + 1 : networked ? CUTS + 1 : CUTS;
+    return (int)(chosen++ < kinds ? chosen - 1 : draw(kinds));
 }
 
 static void disturb(void)
 {
-    int r = (int)draw(RANKS);
-    struct member *m = &world->members[r];
-    if (r == 0 || draw(3) == 0) {
-        stop(r);
-        kill(pids[r], SIGCONT);
-        return;
+    int kind = choose_disturbance(), r = (int)draw(RANKS);
+    disturbances[kind]++;
+    switch (kind) {
+    case STOPS:
+        stop(r, draw(15));
+        break;
+    case KILLS:
+        end_life(SURVIVORS, true);
+        break;
+    case REOPENINGS:
+        end_life(1, false);
+        break;
+    case CUTS:
+        cut(r % HOSTS, draw(15));
+        break;
+    case RESETS:
+        reset_connections(r % HOSTS);
+        break;
+    default:
+        outage(r);
     }
-    m->keep_address = draw(2);
-    m->life++;
-    if (r < SURVIVORS || draw(3) == 0) {
-        m->reopen = true;
-    } else {
-        if (draw(2))
-            stop(r);
-        kill(pids[r], SIGKILL);
-        waitpid(pids[r], NULL, 0);
-        pids[r] = start_rank(r, run_traffic);
-    }
-    await_life(r);
 }
 
-static bool busy(void)
+static unsigned long tally(int which)
 {
+    unsigned long sum = 0;
     for (int r = 0; r < RANKS; r++)
-        for (int slot = 0; slot < WINDOW; slot++)
-            if (world->members[r].since[slot])
-                return true;
-    return false;
+        sum += world->members[r].tallies[which];
+    return sum;
 }
 
-/* Runs for so many ticks, lets every operation end, and measures the survivors. */
-static void run_phase(unsigned ticks, struct usage usage[SURVIVORS])
+/* Disturbs the job until a time, lets every operation end, and measures the survivors. */
+static void run_phase(unsigned phase, double end)
 {
-    unsigned disturbances = 0;
-    world->draining = false;
-    for (unsigned end = world->tick + ticks; world->tick < end; disturbances++) {
+    world->roll_call = 0;
+    do {
         pass(1 + draw(20));
         disturb();
-    }
-    world->draining = true;
-    do
-        pass(10);
-    while (busy());
-    unsigned long succeeded = 0, failed = 0;
-    for (int r = 0; r < RANKS; r++) {
-        succeeded += world->members[r].succeeded;
-        failed += world->members[r].failed;
-    }
-    printf("after %u more disturbances, %lu operations have succeeded and %lu failed\n", disturbances, succeeded, failed);
-    REQUIRE(succeeded > failed, "too few succeed");
-    for (int r = 0; r < SURVIVORS; r++) {
-        struct usage u = usage[r] = usage_of(pids[r]);
-        printf("  rank %d: %ld KiB private, %ld KiB shared, %ld descriptors, %ld threads\n", r, u.private_kib,
-               u.shared_kib, u.descriptors, u.threads);
-    }
-}
-
-/* The slack is for the collector's cycle, the pools' high-water marks, and each peer's second connection and pidfds. */
-static void check_flat(int r, struct usage before, struct usage after)
-{
-    REQUIRE(after.private_kib < before.private_kib + 16 * 1024 && after.shared_kib < before.shared_kib + 32 * 1024 &&
-                after.descriptors <= before.descriptors + 4 * RANKS && after.threads <= before.threads + 6,
-            "rank %d has grown", r);
+        pass(draw(20));
+    } while (seconds_on(CLOCK_MONOTONIC) < end);
+    world->roll_call = phase;
+    for (int r = 0; r < RANKS; r++)
+        for (int t = 0; t < threads_of(r); t++)
+            AWAIT(world->members[r].settled[t] == phase, r, "reach every peer");
+    printf("phase %u: %lu operations have succeeded and %lu failed\n", phase, tally(SUCCEEDED), tally(FAILED));
+    for (int r = 0; r < SURVIVORS; r++)
+        check_growth(r, pids[r], phase > WARM_UP);
 }
 
 int main(int argc, char **argv)
 {
-    enum { PHASES = 4 };
-    int seconds = argc == 3 ? atoi(argv[1]) : 0;
-    REQUIRE(seconds > 0, "usage: soak SECONDS SEED");
+    const char *nals = getenv("PTL_NALS"), *timeout_text = getenv("PTL_TIMEOUT");
+    int seconds = argc == 3 || argc == 4 ? atoi(argv[1]) : 0;
+    REQUIRE(seconds > 0 && nals, "usage: PTL_NALS=NAL,... soak SECONDS SEED [PATIENCE]");
+    timeout = timeout_text ? (unsigned)atoi(timeout_text) * TICKS_PER_SECOND : 0;
+    /* A triggered operation may wait out one timeout before it fires, and another after. */
+    hang = (argc == 4 ? (unsigned)atoi(argv[3]) * TICKS_PER_SECOND : PATIENCE) + 3 * timeout;
+    over_tcp = strcasestr(nals, "tcp");
+    networked = over_tcp || strcasestr(nals, "udp");
+    networked ? make_hosts() : (void)setenv("PTL_IFACE_NAME", "lo", 1);
+
     world = shared_memory(sizeof *world);
     world->tick = 1;
     seed_with(world->seed = strtoull(argv[2], NULL, 0));
     fill_randomly(world->pattern, PATTERN);
+    printf("soaking %s for %d s with seed %lu\n", nals, seconds, world->seed);
     for (int r = 0; r < RANKS; r++)
-        pids[r] = start_rank(r, run_traffic);
+        launch(r);
     for (int r = 0; r < RANKS; r++)
         await_life(r);
 
-    struct usage usage[PHASES][SURVIVORS];
-    for (int phase = 0; phase < PHASES; phase++) {
-        run_phase((unsigned)seconds * TICKS_PER_SECOND / PHASES, usage[phase]);
-        for (int r = 0; r < SURVIVORS; r++)
-            check_flat(r, usage[0][r], usage[phase][r]);
-    }
+    double began = seconds_on(CLOCK_MONOTONIC);
+    for (unsigned phase = 1; phase <= PHASES; phase++)
+        run_phase(phase, began + (double)seconds * phase / PHASES);
     world->over = true;
     for (int left = RANKS, waited = 0; left > 0; left -= reap(), usleep(TICK_US))
-        REQUIRE(++waited < HANG, "%d ranks do not exit", left);
+        REQUIRE(++waited < PATIENCE, "%d ranks do not exit", left);
+    printf("passed: operations %lu, unexpected %lu, triggered %lu, bundled %lu, failed %lu, ", tally(SUCCEEDED) + tally(FAILED),
+           tally(UNEXPECTED), tally(TRIGGERED), tally(BUNDLED), tally(FAILED));
+    printf("stops %u, kills %u, reopenings %u, cuts %u, resets %u, outages %u\n", disturbances[STOPS], disturbances[KILLS],
+           disturbances[REOPENINGS], disturbances[CUTS], disturbances[RESETS], disturbances[OUTAGES]);
     return 0;
 }

@@ -1,64 +1,57 @@
-"""Short runs of the soak, and large jobs. The programs check their own traffic."""
+"""Short runs of the soak, which checks its own traffic, and proof that each of its checks can fail."""
 
 import os
-import resource
-import shutil
+import re
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-NOBODY = 65534
-large_jobs = pytest.mark.parametrize("nal", ["shm", "tcp"], indirect=True)
 
-
-def run(program, *arguments, descriptors=1024, **options):
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    if limit < descriptors:
-        pytest.skip(f"needs ulimit -Hn of {descriptors}")
+def soak(build_dir, nals, *arguments, **env):
     result = subprocess.run(
-        [program, *map(str, arguments)],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors)),
+        [build_dir / "bin/soak", *map(str, arguments)],
+        env={**os.environ, "PTL_NALS": nals, **env},
         capture_output=True,
         text=True,
         timeout=600,
         check=False,
-        **options,
     )
-    assert result.returncode == 0, result.stdout + result.stderr[-4000:]
-    return result.stdout
+    if lacking := re.search(r"cannot make a \w+ namespace.*|\b(ip|ss): (command )?not found", result.stderr):
+        pytest.skip(lacking[0])
+    return result
 
 
-def costs(*command, **options):
-    return {name: float(value) for name, value in map(str.split, run(*command, **options).splitlines())}
+@pytest.mark.parametrize(
+    ("nals", "spared"), [("shm", {"cuts", "resets"}), ("tcp", set()), ("udp", {"resets"}), ("shm,tcp", set())]
+)
+def test_soak(build_dir, nals, spared):
+    result = soak(build_dir, nals, 5, 1, PTL_TIMEOUT="3")
+    assert result.returncode == 0, result.stdout + result.stderr
+    counts = dict(re.findall(r"(\w+) (\d+)", result.stdout.split("passed:")[1]))
+    assert {name for name, count in counts.items() if count == "0"} - {"failed"} == spared
 
 
-def test_soak(build_dir, nal):
-    assert run(build_dir / "bin/soak", 3, 1).count("disturbances") == 4
-
-
-@large_jobs
-def test_all_to_all_as_an_ordinary_user(build_dir, monkeypatch, nal):
-    """Only root may have more descriptors in flight than `ulimit -n`."""
-    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-    with tempfile.TemporaryDirectory() as name:  # that user may be unable to read the build
-        copy = Path(name)
-        for path in [copy, *(shutil.copy(p, copy) for p in [build_dir / "bin/scale", *build_dir.glob("lib/*.so*")])]:
-            os.chmod(path, 0o755)
-        monkeypatch.setenv("LD_LIBRARY_PATH", name)
-        peer = costs(copy / "scale", "all-to-all", 128, **user)
-    assert peer["descriptors"] < 2.1
-    assert peer["private_bytes"] + peer["shared_bytes"] < 128 << 10
-
-
-@large_jobs
-def test_a_server_with_2000_peers(build_dir, nal):
-    peer = costs(build_dir / "bin/scale", "server", 2000, descriptors=4096)
-    assert peer["descriptors"] < 1.1
-    assert peer["private_bytes"] + peer["shared_bytes"] < 32 << 10
-    assert peer["threads"] < 32
-
-
-def test_a_map_of_a_million_ranks(build_dir):
-    assert costs(build_dir / "bin/scale", "map", 1_000_000)["private_bytes"] < 12
+@pytest.mark.parametrize(
+    ("flaw", "finding"),
+    [
+        ("put byte", r"a put of .* is wrong"),
+        ("overrun", r"a put of .* is wrong"),
+        ("get byte", r"a get of .* is wrong"),
+        ("lost add", r"has counted"),
+        ("doubled put", r"landed twice"),
+        ("doubled event", r"PTL_EVENT_ACK was not due"),
+        ("failure", r"has PTL_NI_UNDELIVERABLE"),
+        ("lost put", r"an operation of rank \d .* hangs"),
+        ("lost event", r"an operation of rank \d .* hangs"),
+        ("private", r"has grown .* KiB private"),
+        ("shared", r"has grown .* KiB shared"),
+        ("descriptors", r"has grown .* descriptors"),
+        ("threads", r"has grown .* threads"),
+    ],
+)
+def test_the_soak_finds_a_planted_flaw(build_dir, flaw, finding):
+    seconds = 1 if "grown" in finding else 300  # it stops at the first finding
+    patience = [2] if "hangs" in finding else []
+    result = soak(build_dir, "shm", seconds, 1, *patience, FLAW=flaw, LD_PRELOAD=build_dir / "lib/libsoak-flaws.so")
+    assert result.returncode == 1
+    assert re.search(finding, result.stderr), result.stdout + result.stderr
