@@ -24,3 +24,25 @@ func TestACrowdOfDialersGetsIn(t *testing.T) {
 	}
 	w.Succeeded(w.Ops...)
 }
+
+func TestIdlePeersAreNotLookedAt(t *testing.T) {
+	eachCarrier(t, func(_ *testing.T, w *world) {
+		hub, busy := w.pair()
+		for range 50 {
+			hub.put(w.add(), 8)
+		}
+		w.finish()
+		w.pass(50 * time.Millisecond)
+		for _, l := range hub.e.links {
+			if l.peer != busy.Host.Addr {
+				l.e = nil // so that any work on its behalf panics
+			}
+		}
+		for range 100 {
+			hub.put(busy, 8)
+			busy.put(hub, 8)
+			w.pass(5 * time.Millisecond)
+		}
+		w.Succeeded(w.Ops...)
+	})
+}

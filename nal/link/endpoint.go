@@ -68,9 +68,12 @@ type Endpoint struct {
 	links    map[nal.Addr]*Link
 	unproven []*Conn // accepted, oldest first
 	serial   uint64  // counts accepts and first attachments, to order them
-	watched  []*Link // those with a timer running
-	rest     timer   // until the idle flows are probed
-	due      sys.Time
+
+	agenda  agenda
+	ticking []*Link  // taken off it by Tick
+	rest    timer    // until the idle flows are probed
+	ownDue  sys.Time // of rest, and the unproven connections' timers
+	due     sys.Time // of all
 
 	blocks     blockPool
 	holding    int      // bytes counted against ReceiveCap
@@ -87,7 +90,7 @@ func NewEndpoint(h *nal.Host, config Config, now sys.Time) *Endpoint {
 	if config.ReceiveCap == 0 {
 		config.ReceiveCap = DefaultReceiveCap
 	}
-	e := &Endpoint{host: h, config: config, links: make(map[nal.Addr]*Link), due: sys.Never, now: now}
+	e := &Endpoint{host: h, config: config, links: make(map[nal.Addr]*Link), ownDue: sys.Never, due: sys.Never, now: now}
 	for i := range e.parted {
 		e.parted[i] = now
 	}
@@ -154,7 +157,7 @@ func (e *Endpoint) Shed() bool {
 
 // Unsent is nal.Transport's. A frame is safe only once it is acknowledged.
 func (e *Endpoint) Unsent() bool {
-	return slices.ContainsFunc(e.watched, func(l *Link) bool { return l.failure == nil && l.promised > l.log.start })
+	return slices.ContainsFunc(e.agenda, func(l *Link) bool { return l.failure == nil && l.promised > l.log.start })
 }
 
 var errClosed = errors.New("the interface was closed")
@@ -175,7 +178,8 @@ func (e *Endpoint) Close() {
 		delete(e.host.Sessions, l.session)
 	}
 	clear(e.links)
-	e.watched, e.batch = nil, batch{}
+	e.agenda.takeDue(nil, sys.Never-1)
+	e.batch = batch{}
 }
 
 // hold counts n more bytes against the cap on receive-side memory, if they

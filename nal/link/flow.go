@@ -218,7 +218,7 @@ func (f *Flow) stamp(datagram []byte, kind uint8, offset uint64, ask bool) {
 // wakeAt sets one of the flow's deadlines, which its link's Tick looks after.
 func (f *Flow) wakeAt(deadline *sys.Time, after sys.Time) {
 	*deadline = f.m.e.now + after
-	f.m.e.wake(*deadline)
+	f.conn.link.wake(*deadline)
 	f.conn.link.listen()
 }
 
@@ -244,9 +244,9 @@ func (f *Flow) tick() {
 		c.link.markUrgent()
 	}
 	if f.resendAt != 0 {
-		e.due = min(e.due, f.resendAt)
+		c.link.wake(f.resendAt)
 	}
 	if f.unreported > 0 && f.reportAt > e.now {
-		e.due = min(e.due, f.reportAt)
+		c.link.wake(f.reportAt)
 	}
 }

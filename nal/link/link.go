@@ -211,9 +211,8 @@ func (l *Link) fail(cause error) {
 		l.conn.close(false)
 	}
 	l.log.trim(l.log.end)
-	l.watch()
 	l.session.Fail(cause) // if that cannot finish, Tick goes on with it
-	l.e.hasten()
+	l.wake(0)
 }
 
 // attach makes c carry the link, once the two ends have agreed on that.
@@ -272,7 +271,7 @@ func (l *Link) broken(cause error) {
 
 func (l *Link) redialIn(delay sys.Time) {
 	l.backoff = delay
-	l.e.start(&l.redial)
+	l.start(&l.redial)
 	l.listen()
 }
 

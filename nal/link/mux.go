@@ -115,7 +115,7 @@ func (m *Mux) Bounced(quote []byte, cause error) {
 func (m *Mux) Unsendable(datagram []byte, cause error) {
 	if f := m.flows[le.Uint64(datagram[idAt:])]; f != nil && f.conn.dialer && !f.conn.Proven() {
 		f.unsendable = cause
-		m.e.hasten()
+		f.conn.link.wake(0)
 	}
 }
 

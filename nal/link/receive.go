@@ -226,7 +226,7 @@ func (c *Conn) settle() {
 	// Behind a slow link one frame can take longer than the peer would wait in silence.
 	l.ackOwed = l.ackOwed || l.partial.open
 	if l.ackOwed && l.ack == off {
-		l.e.start(&l.ack)
+		l.start(&l.ack)
 	}
 	l.listen()
 }

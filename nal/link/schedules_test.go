@@ -127,12 +127,12 @@ func (w *world) runSchedule() {
 		}
 	}
 	w.runUntil(time.Minute, func() bool {
-		return !slices.ContainsFunc(w.nodes, func(n *node) bool { return len(n.e.watched)+len(n.e.unproven) > 0 })
+		return !slices.ContainsFunc(w.nodes, func(n *node) bool { return len(n.e.agenda)+len(n.e.unproven) > 0 })
 	})
 	for _, n := range w.nodes {
-		if e := n.e; len(e.watched)+len(e.unproven)+e.holding > 0 || len(n.Host.Sessions) != len(w.nodes)-1 {
+		if e := n.e; len(e.agenda)+len(e.unproven)+e.holding > 0 || len(n.Host.Sessions) != len(w.nodes)-1 {
 			w.T.Fatalf("an idle endpoint has %d timers, %d unproven connections, %d bytes held and %d sessions",
-				len(e.watched), len(e.unproven), e.holding, len(n.Host.Sessions))
+				len(e.agenda), len(e.unproven), e.holding, len(n.Host.Sessions))
 		}
 	}
 }

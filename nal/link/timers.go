@@ -3,7 +3,6 @@ package link
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"portals/nal"
@@ -42,43 +41,42 @@ const (
 	starting timer = -1
 )
 
-func (e *Endpoint) start(t *timer) {
-	*t = starting
-	e.hasten()
-}
-
-// hasten makes the next Tick look at every timer.
-func (e *Endpoint) hasten() { e.wake(0) }
-
-// wake asks for a Tick by the given time.
-func (e *Endpoint) wake(at sys.Time) {
-	if at < e.due {
-		e.due = at
-		e.host.Poller.Stir()
-	}
-}
-
 // expired reports whether t has run for d, and then turns it off.
-func (e *Endpoint) expired(t *timer, d sys.Time) bool {
-	if *t == off {
+func (t *timer) expired(now, d sys.Time) bool {
+	if *t == starting {
+		*t = timer(now + d)
+	}
+	if *t == off || sys.Time(*t) > now {
 		return false
 	}
-	if *t == starting {
-		*t = timer(e.now + d)
+	*t = off
+	return true
+}
+
+// deadline returns when t next needs a Tick.
+func (t *timer) deadline() sys.Time {
+	if *t == off {
+		return sys.Never
 	}
-	if sys.Time(*t) <= e.now {
-		*t = off
-		return true
-	}
-	e.due = min(e.due, sys.Time(*t))
-	return false
+	return max(sys.Time(*t), 0)
+}
+
+// start starts one of the endpoint's own timers.
+func (e *Endpoint) start(t *timer) {
+	*t, e.ownDue = starting, 0
+	e.wake(0)
+}
+
+func (l *Link) start(t *timer) {
+	*t = starting
+	l.wake(0)
 }
 
 type linkTimers struct {
-	watched bool
-	ack     timer
-	redial  timer
-	strike  timer
+	appointment
+	ack    timer
+	redial timer
+	strike timer
 
 	heard    bool   // since the last strike
 	wasIdle  bool   // no operation was pending at the last strike
@@ -91,18 +89,10 @@ type linkTimers struct {
 	trouble  error  // why the last connection was lost, until there is another
 }
 
-func (l *Link) watch() {
-	if !l.watched {
-		l.watched = true
-		l.e.watched = append(l.e.watched, l)
-	}
-}
-
 // listen makes sure that the peer's silence is noticed.
 func (l *Link) listen() {
 	if l.strike == off {
-		l.e.start(&l.strike)
-		l.watch()
+		l.start(&l.strike)
 	}
 }
 
@@ -123,24 +113,33 @@ func (e *Endpoint) Tick(now sys.Time) {
 	if e.releaseOverdue(); now < e.due {
 		return
 	}
-	e.due = sys.Never
-	for i := len(e.unproven) - 1; i >= 0; i-- {
-		if c := e.unproven[i]; e.expired(&c.patience, e.host.Settings.Timeout) {
-			c.close(false)
-		}
+	if e.ownDue <= now {
+		e.tickOwn()
 	}
-	if e.expired(&e.rest, restTimeouts*e.host.Settings.Timeout) {
+	e.ticking = e.agenda.takeDue(e.ticking[:0], now)
+	for _, l := range e.ticking {
+		l.tick()
+	}
+	clear(e.ticking)
+	if e.due = min(e.ownDue, e.agenda.next()); e.due <= now {
+		e.host.Poller.Stir()
+	}
+	e.Flush(now)
+}
+
+func (e *Endpoint) tickOwn() {
+	timeout := e.host.Settings.Timeout
+	if e.rest.expired(e.now, restTimeouts*timeout) {
 		e.probeIdleFlows()
 	}
-	for i := 0; i < len(e.watched); i++ { // the list may grow meanwhile
-		l := e.watched[i]
-		l.watched = l.tick()
-		if !l.watched {
-			e.watched[i] = nil
+	e.ownDue = e.rest.deadline()
+	for i := len(e.unproven) - 1; i >= 0; i-- {
+		if c := e.unproven[i]; c.patience.expired(e.now, timeout) {
+			c.close(false)
+		} else {
+			e.ownDue = min(e.ownDue, c.patience.deadline())
 		}
 	}
-	e.watched = slices.DeleteFunc(e.watched, func(l *Link) bool { return l == nil })
-	e.Flush(now)
 }
 
 func (e *Endpoint) probeIdleFlows() {
@@ -152,31 +151,31 @@ func (e *Endpoint) probeIdleFlows() {
 	}
 }
 
-// tick runs the link's timers, and reports whether it needs to be called again.
-func (l *Link) tick() bool {
+// tick runs the link's timers.
+func (l *Link) tick() {
 	e := l.e
 	if l.failure != nil {
-		*e.parted.of(l.peer) = e.now
-		if l.session.Fail(l.failure) {
-			return false
+		if *e.parted.of(l.peer) = e.now; !l.session.Fail(l.failure) {
+			l.wake(e.now + ackDelay)
 		}
-		e.due = min(e.due, e.now+ackDelay)
-		return true
+		return
 	}
-	if e.expired(&l.ack, ackDelay) && l.ackOwed {
+	if l.ack.expired(e.now, ackDelay) && l.ackOwed {
 		l.ackAsked = true
 		l.acknowledge(0)
 	}
-	if e.expired(&l.redial, l.backoff) && l.conn == nil {
+	if l.redial.expired(e.now, l.backoff) && l.conn == nil {
 		l.dial()
 	}
 	if l.conn != nil && l.conn.flow != nil {
 		l.conn.flow.tick()
 	}
-	if l.failure == nil && e.expired(&l.strike, e.host.Settings.Timeout/strikes) {
+	if l.failure == nil && l.strike.expired(e.now, e.host.Settings.Timeout/strikes) {
 		l.checkSilence()
 	}
-	return l.failure != nil || l.strike != off || l.ack != off
+	if due := min(l.ack.deadline(), l.redial.deadline(), l.strike.deadline()); due != sys.Never {
+		l.wake(due)
+	}
 }
 
 // checkSilence runs once a strike, for as long as the link is in use.
@@ -202,7 +201,7 @@ func (l *Link) checkSilence() {
 		return
 	}
 	l.heard, l.wasIdle = false, !pending
-	l.e.start(&l.strike)
+	l.start(&l.strike)
 	switch {
 	case l.silent == 0:
 	case l.silent >= strikes && !pending:

@@ -190,7 +190,7 @@ func (w *world) finish() {
 	w.T.Helper()
 	if !w.runUntil(2*time.Minute, func() bool {
 		return w.Open == 0 && !slices.ContainsFunc(w.nodes, func(n *node) bool {
-			return !n.dead && slices.ContainsFunc(n.e.watched, (*Link).unacknowledged)
+			return !n.dead && slices.ContainsFunc(n.e.agenda, (*Link).unacknowledged)
 		})
 	}) {
 		w.T.Fatalf("stuck with %d operations open", w.Open)
