@@ -47,7 +47,7 @@ type Session struct {
 	inbound map[uint32]*Transfer // by the peer's cookie, widened for a quicker map
 
 	congestion
-	inflow inflow
+	inflow, outflow burst
 
 	spare   mem.Pool[Transfer]
 	scratch Header

@@ -48,8 +48,8 @@ func (s *Session) releaseDirect(x *Transfer) {
 
 func (s *Session) freeTransfer(x *Transfer) {
 	s.releaseDirect(x)
-	if x.streaming && !x.Sending {
-		s.inflow.count--
+	if x.streaming {
+		s.burstOf(x).count--
 	}
 	*x = Transfer{}
 	s.spare.Put(x)
@@ -77,11 +77,10 @@ func (x *Transfer) Fallback() {
 
 func (s *Session) startStream(x *Transfer) {
 	x.streaming = true
+	s.burstOf(x).add(x.Region)
 	if x.Sending {
 		s.streams = append(s.streams, x)
 		s.Resume()
-	} else {
-		s.inflow.add(x.Region)
 	}
 }
 

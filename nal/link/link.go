@@ -125,6 +125,11 @@ func (l *Link) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 		v.flags |= flagAsk
 	}
 	if v.inPlace(h) {
+		// The kernel is slow to fetch from memory, and so is Readable. This takes a fifth off
+		// tcp's `portals-perf stream:1M`, and would add a twentieth if the source were cached.
+		if l.session.SendsCold() {
+			payload.Prefetch()
+		}
 		if !payload.Readable() {
 			return nal.Faulted
 		}

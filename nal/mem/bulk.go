@@ -38,3 +38,10 @@ func (r Region) StoreCold(src []byte) bool {
 		copy(dst[end:], src[end:])
 	})
 }
+
+// Prefetch draws r towards this core's cache. It never faults.
+func (r Region) Prefetch() {
+	for s := range r.Segments() {
+		prefetch(s.Bytes())
+	}
+}

@@ -23,3 +23,8 @@ func copyString(dst, src []byte)
 //
 //go:noescape
 func copyLines(dst, src []byte)
+
+// prefetch asks for the lines of b, which is not empty and need not be accessible.
+//
+//go:noescape
+func prefetch(b []byte)

@@ -6,3 +6,4 @@ const fastStrings = false
 
 func copyString(dst, src []byte) { copy(dst, src) }
 func copyLines(dst, src []byte)  { copy(dst, src) }
+func prefetch([]byte)            {}

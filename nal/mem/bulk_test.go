@@ -64,6 +64,7 @@ func TestFaultsInLongStoresAreReported(t *testing.T) {
 		"null":           At(0, n),
 		"not canonical":  At(1<<62, n),
 	} {
+		bad.Prefetch() // which must not fault
 		for name, store := range stores {
 			if store(bad, sound) || store(Of(sound), Segment{bad.Base(), n}.Bytes()) {
 				t.Errorf("%s missed a fault at %s", name, place)

@@ -18,7 +18,7 @@ func TestOnlyWhatOverflowsTheCacheIsCold(t *testing.T) {
 		"a few, far apart":         {2, 1 << 30, 2, false},
 		"one at a time":            {64, size, 1, false},
 	} {
-		var f inflow
+		var f burst
 		for i := range c.count {
 			f.count = min(f.count, c.overlapping-1)
 			f.add(mem.At(uintptr(1<<40-i*c.stride), size))
