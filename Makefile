@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 export PTL_IFACE_NAME := lo
 export PORTALS_BUILD_DIR := $(abspath $(BUILD))
 
-.PHONY: all demo test test-clients test-verbs soak lint bench sweep clean
+.PHONY: all demo package test test-install test-clients test-verbs soak lint bench sweep clean
 
 all:
 	cmake -B $(BUILD) -DPORTALS_TESTS=ON
@@ -20,10 +20,18 @@ demo:
 	cmake --build $(BUILD) -j $(JOBS) --target portals-demo
 	$(BUILD)/bin/portals-demo
 
+package:
+	cmake -B $(BUILD)
+	cmake --build $(BUILD) -j $(JOBS) --target package
+
 test: all $(VENV)/ready
-	go test -race ./...
+	$(VENV)/bin/python tests/run_go_tests.py -race ./...
 	ctest --test-dir $(BUILD) --output-on-failure
-	$(VENV)/bin/pytest tests
+	@grep -A1 --no-group-separator '^skip ' $(BUILD)/Testing/Temporary/LastTest.log || true
+	$(VENV)/bin/pytest tests --ignore tests/install
+
+test-install: $(VENV)/ready
+	$(VENV)/bin/pytest tests/install
 
 test-clients: all $(VENV)/ready
 	openmpi=$$(JOBS=$(JOBS) tests/clients/build-openmpi $(BUILD)) && \

@@ -1,7 +1,5 @@
 # libportals-engine.so: the Go engine.
 
-find_program(GO_EXECUTABLE go REQUIRED)
-
 set(PORTALS_ENGINE_FILE libportals-engine.so)
 set(PORTALS_ENGINE_FILE ${PORTALS_ENGINE_FILE} PARENT_SCOPE)
 set(engine ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${PORTALS_ENGINE_FILE})
@@ -26,7 +24,7 @@ include(signal_table.cmake)
 
 # Go knows what is out of date, so this always runs.
 add_custom_target(portals-engine ALL
-  COMMAND ${CMAKE_COMMAND} -E env CGO_ENABLED=1 CC=${CMAKE_C_COMPILER} GOROOT=${go_root}
+  COMMAND ${go_env} GOROOT=${go_root}
           ${go_root}/bin/go build -buildmode=c-shared -buildvcs=false -trimpath -tags ${tags} -overlay ${go_overlay}
           "-ldflags=-X runtime.godebugDefault=${godebug}" -o ${engine} ./capi
   BYPRODUCTS ${engine}

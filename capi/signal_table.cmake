@@ -6,15 +6,13 @@
 # Sets go_root, a link to the toolchain (go build overlays no path in the module cache,
 # where a downloaded toolchain lives), and go_overlay.
 
-execute_process(COMMAND ${GO_EXECUTABLE} env GOROOT WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  OUTPUT_VARIABLE toolchain OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 set(go_root ${CMAKE_CURRENT_BINARY_DIR}/_goroot)
 set(go_overlay ${CMAKE_CURRENT_BINARY_DIR}/overlay.json)
-file(CREATE_LINK ${toolchain} ${go_root} SYMBOLIC)
+file(CREATE_LINK ${go_toolchain} ${go_root} SYMBOLIC)
 
 set(table src/runtime/sigtab_linux_generic.go)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${toolchain}/${table})
-file(READ ${toolchain}/${table} text)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${go_toolchain}/${table})
+file(READ ${go_toolchain}/${table} text)
 string(REGEX REPLACE "(/\\* (17|27|34) \\*/ [^\n]*) \\+ _SigUnblock" "\\1" text "${text}")
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/signal_table.txt "${text}")
 file(WRITE ${go_overlay} "{\"Replace\": {\"${go_root}/${table}\": \"${CMAKE_CURRENT_BINARY_DIR}/signal_table.txt\"}}\n")

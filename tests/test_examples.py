@@ -22,6 +22,13 @@ def test_hello(example):
     assert example("hello") == ['received "hello, portals"']
 
 
+def test_hello_ends_if_its_put_fails(build_dir, monkeypatch):
+    monkeypatch.setenv("PTL_NALS", "self")
+    done = subprocess.run([build_dir / "bin/portals-hello"], capture_output=True, text=True, timeout=60, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no NAL but self" in done.stderr
+
+
 def test_demo(example, nal):
     first, latency, put, get, last = example("demo")
     assert first.endswith(f"over {nal}")

@@ -1,6 +1,5 @@
-"""The binary interface, the headers and the installed package."""
+"""The binary interface and the headers."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -9,25 +8,6 @@ import pytest
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic-errors"]
 HEADERS = ["portals4.h", "portals4_ext.h"]
-
-CLIENT = r"""
-#include <portals4_ext.h>
-#include <stdio.h>
-
-int main(void)
-{
-    ptl_handle_ni_t ni;
-    ptl_process_t id;
-    unsigned options = PTL_NI_MATCHING | PTL_NI_PHYSICAL;
-    if (PtlInit() || PtlNIInit(PTL_IFACE_DEFAULT, options, PTL_PID_ANY, 0, 0, &ni)
-        || PtlGetPhysId(ni, &id))
-        return puts(PtlXLastError()), 1;
-    printf("%x\n", id.phys.nid);
-    PtlFini();
-    return 0;
-}
-"""
-LOOPBACK = "7f000001\n"
 
 
 def run(*command, **options):
@@ -79,50 +59,3 @@ def test_exports_are_the_declared_functions(source_dir, build_dir):
     exported = run("nm", "-D", "--defined-only", "--format=just-symbols", library)
     assert set(exported.split()) == declared
     assert "[libportals.so.4]" in run("readelf", "-d", library)
-
-
-@pytest.fixture(scope="module")
-def moved_prefix(build_dir, tmp_path_factory):
-    top = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", build_dir, "--prefix", top / "first")
-    return (top / "first").rename(top / "second")
-
-
-@pytest.mark.parametrize(("compiler", "language"), [("cc", "c"), ("c++", "c++")])
-def test_pkg_config_from_a_moved_prefix(moved_prefix, tmp_path, compiler, language):
-    (description,) = moved_prefix.rglob("portals.pc")
-    env = {
-        **os.environ,
-        "PKG_CONFIG_PATH": str(description.parent),
-        "LD_LIBRARY_PATH": str(description.parent.parent),
-    }
-    flags = run("pkg-config", "--cflags", "--libs", "portals", env=env).split()
-    assert all(str(moved_prefix) in flag for flag in flags if flag[:2] in ("-I", "-L"))
-    client = tmp_path / "client"
-    run(compiler, "-o", client, "-x", language, "-", *flags, input=CLIENT)
-    assert run(client, env=env) == LOOPBACK
-
-
-def test_find_package_from_a_moved_prefix(moved_prefix, tmp_path):
-    (tmp_path / "client.c").write_text(CLIENT)
-    (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.18)\n"
-        "project(client C)\n"
-        "find_package(Portals REQUIRED)\n"
-        "add_executable(client client.c)\n"
-        "target_link_libraries(client PRIVATE Portals::portals)\n"
-    )
-    build = tmp_path / "build"
-    run("cmake", "-S", tmp_path, "-B", build, f"-DCMAKE_PREFIX_PATH={moved_prefix}")
-    run("cmake", "--build", build)
-    # The engine is found beside the library, and not in the tree that built it.
-    loading = subprocess.run(
-        [build / "client"],
-        env={**os.environ, "LD_DEBUG": "files"},
-        capture_output=True,
-        text=True,
-        timeout=60,
-        check=True,
-    )
-    assert loading.stdout == LOOPBACK
-    assert re.search(rf"calling init: {moved_prefix}/.*engine", loading.stderr)

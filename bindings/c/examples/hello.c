@@ -1,4 +1,5 @@
-/* One process puts a greeting in another's memory. Build: cc hello.c -lportals */
+/* One process puts a greeting in another's memory.
+ * Build: cc hello.c $(pkg-config --cflags --libs portals) */
 #include <portals4_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,9 +34,11 @@ int main(void)
         MUST(PtlGetPhysId(ni, &target));
         if (write(ids[1], &target, sizeof target) != sizeof target)
             return 1;
+        int status;
+        if (wait(&status) < 0 || status != 0) /* the put lands meanwhile, with no call here */
+            return 1;
         MUST(PtlCTWait(ct, 1, &count));
         printf("received \"%s\"\n", text);
-        wait(NULL);
     } else { /* those 8 bytes are all that it takes to reach the target */
         char text[] = "hello, portals";
         ptl_md_t md = {text, sizeof text, PTL_MD_EVENT_CT_ACK, PTL_EQ_NONE, ct};
