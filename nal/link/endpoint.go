@@ -13,6 +13,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -52,9 +53,10 @@ type Config struct {
 	Channel func(l *Link) nal.Channel
 	// Lossy says that the pipes are Flows, which can lose a put when asked to.
 	Lossy bool
-	// Credit and ReceiveCap, if not zero, replace the defaults.
+	// These, if not zero, replace DefaultCredit, DefaultReceiveCap and maxUnproven.
 	Credit     uint32
 	ReceiveCap int
+	Unproven   int
 }
 
 // Endpoint is one NAL's end of all its links.
@@ -84,12 +86,9 @@ type Endpoint struct {
 
 // NewEndpoint returns an endpoint for h.Addr, which the carrier already holds.
 func NewEndpoint(h *nal.Host, config Config, now sys.Time) *Endpoint {
-	if config.Credit == 0 {
-		config.Credit = DefaultCredit
-	}
-	if config.ReceiveCap == 0 {
-		config.ReceiveCap = DefaultReceiveCap
-	}
+	config.Credit = cmp.Or(config.Credit, DefaultCredit)
+	config.ReceiveCap = cmp.Or(config.ReceiveCap, DefaultReceiveCap)
+	config.Unproven = cmp.Or(config.Unproven, maxUnproven)
 	e := &Endpoint{host: h, config: config, links: make(map[nal.Addr]*Link), ownDue: sys.Never, due: sys.Never, now: now}
 	for i := range e.parted {
 		e.parted[i] = now
@@ -124,7 +123,7 @@ func (e *Endpoint) Connect(to nal.Addr) (*nal.Session, error) {
 
 // Accept starts the set-up of a connection that a peer has made.
 func (e *Endpoint) Accept(p Pipe) *Conn {
-	if len(e.unproven) >= maxUnproven+len(e.links) {
+	if len(e.unproven) >= e.config.Unproven+len(e.links) {
 		e.makeWay()
 	}
 	e.serial++

@@ -94,13 +94,20 @@ func (f *Flow) receiveSetup(message []byte) {
 		}
 		return
 	}
-	c.Receive(message)
-	if c.state == closed || f.ours.gcm != nil {
-		f.deliverEarly()
-		return
+	// The dialer needs its keys once greeted, for frames that overtake the hello. The
+	// acceptor derives none for a mere greeting, which may be one of a flood.
+	if !c.dialer && c.state == awaitingHello {
+		f.takeKeys()
 	}
+	if c.Receive(message); c.dialer && c.state == awaitingHello {
+		f.takeKeys()
+	}
+	f.deliverEarly()
+}
+
+func (f *Flow) takeKeys() {
 	if err := f.deriveKeys(); err != nil {
-		c.Break(&Refusal{err, true})
+		f.conn.Break(&Refusal{err, true})
 	}
 }
 

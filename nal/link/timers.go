@@ -132,13 +132,15 @@ func (e *Endpoint) tickOwn() {
 	if e.rest.expired(e.now, restTimeouts*timeout) {
 		e.probeIdleFlows()
 	}
-	e.ownDue = e.rest.deadline()
-	for i := len(e.unproven) - 1; i >= 0; i-- {
-		if c := e.unproven[i]; c.patience.expired(e.now, timeout) {
-			c.close(false)
-		} else {
-			e.ownDue = min(e.ownDue, c.patience.deadline())
-		}
+	// The unproven are in order of age, so only the two ends of the list need a look.
+	for i := len(e.unproven) - 1; i >= 0 && e.unproven[i].patience == starting; i-- {
+		e.unproven[i].patience.expired(e.now, timeout)
+	}
+	for len(e.unproven) > 0 && e.unproven[0].patience.expired(e.now, timeout) {
+		e.Shed()
+	}
+	if e.ownDue = e.rest.deadline(); len(e.unproven) > 0 {
+		e.ownDue = min(e.ownDue, e.unproven[0].patience.deadline())
 	}
 }
 

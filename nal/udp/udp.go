@@ -17,6 +17,9 @@ import (
 const (
 	// socketBuffer is cut by the kernel to net.core.rmem_max and wmem_max.
 	socketBuffer = 8 << 20
+	// maxUnproven can be generous, since a flow takes no descriptor. A large job's hellos
+	// queue behind all its greetings, so with little room few of them would find their flow.
+	maxUnproven = 4096
 	// ipOverhead is the IPv4 and UDP headers.
 	ipOverhead = 28
 	// fallbackMTU serves when the kernel cannot be asked.
@@ -55,7 +58,7 @@ func Open(h *nal.Host) (nal.Transport, error) {
 	}
 	t.in = newInbox()
 	dial := func(c *link.Conn) (link.Pipe, error) { return t.mux.Dial(c) }
-	t.Base = inet.NewBase(h, link.Config{Name: "udp", Dial: dial, Lossy: true})
+	t.Base = inet.NewBase(h, link.Config{Name: "udp", Dial: dial, Lossy: true, Unproven: maxUnproven})
 	t.mux = link.NewMux(t.Endpoint, t)
 	return t, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,5 +57,25 @@ func TestWhatFoundNoRoomLeavesWhenThereIs(t *testing.T) {
 	from.Step()
 	if got := receive(5); out.Full() || len(got) != 1 || string(got[0]) != "later" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestACrowdThatGreetsAtOnceNeedsNoSecondTry(t *testing.T) {
+	j := naltest.NewLoopback(t, Open)
+	server := j.Add()
+	var crowd []*naltest.Node
+	for range 200 {
+		crowd = append(crowd, j.Add("PTL_LOG_LEVEL=debug", "PTL_TIMEOUT=1h"))
+	}
+	for _, n := range crowd {
+		n.Put(server.Host.Addr, 8)
+		n.Step()
+	}
+	j.Finish()
+	j.Succeeded(j.Ops...)
+	for _, n := range crowd {
+		if strings.Contains(n.Log.String(), "lost a connection") {
+			t.Fatal(n.Log.String())
+		}
 	}
 }
