@@ -44,7 +44,8 @@ type conn struct {
 
 	fd        int
 	connected bool
-	segmentFD int // until it has been sent
+	segmentFD int      // until it has been sent
+	putOffAt  sys.Time // when the kernel first refused the greeting, or zero; Never once that is logged
 	mapping   []byte
 	alarmName *unix.SockaddrUnix
 }

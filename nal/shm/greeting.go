@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +21,25 @@ const (
 	magic        = "PTL4"
 	greetingSize = 16
 )
+
+// The kernel refuses a greeting while the user, over all processes, has more descriptors
+// in flight than the sender's ulimit -n. Those sent to a stopped process stay in flight.
+const (
+	// backlogShare lets the greetings that await one process take an eighth of that limit.
+	backlogShare = 16
+	// greetingPatience is far longer than the burst of greetings as a job starts.
+	greetingPatience = 5 * time.Second
+)
+
+// shortages are the reasons to greet again later.
+var shortages = []error{unix.ETOOMANYREFS, unix.EAGAIN, unix.ENOBUFS, unix.ENOMEM}
+
+// backlog returns how many connections may await accepting. Later ones wait with nothing in flight.
+func backlog() int {
+	var files unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // it fails only for an unknown resource
+	return int(min(files.Cur/backlogShare, unix.SOMAXCONN))
+}
 
 // socketName returns the abstract address at which a listens.
 func socketName(a nal.Addr, suffix string) *unix.SockaddrUnix {
@@ -77,13 +98,33 @@ func (c *conn) introduce() error {
 			sys.Close(c.segmentFD)
 			c.greeted, c.segmentFD = err == nil, -1
 			return nil
-		case !errors.Is(err, unix.ETOOMANYREFS): // the user has too many descriptors in flight just now
+		case !slices.ContainsFunc(shortages, func(shortage error) bool { return errors.Is(err, shortage) }):
 			return fmt.Errorf("greeting the peer: %w", err)
+		case c.givesWay(err):
+			return fmt.Errorf("%w: greeting the peer: %w", nal.ErrUnreachable, err)
 		}
 	}
 	c.t.strangers = append(c.t.strangers, c)
 	c.t.host.Poller.Stir()
 	return nil
+}
+
+// givesWay reports whether a greeting that has been put off again should leave the peer to the next NAL.
+func (c *conn) givesWay(cause error) bool {
+	now, h := sys.Now(), c.t.host
+	if c.putOffAt == 0 {
+		c.putOffAt = now
+	}
+	if now-c.putOffAt < min(greetingPatience, h.Settings.Timeout/4) {
+		return false
+	}
+	if c.putOffAt = sys.Never; now >= c.t.quietUntil {
+		c.t.quietUntil = now + time.Second
+		h.Log.Warn("cannot pass shared memory; resume this user's stopped processes, or raise ulimit -n",
+			"peer", c.session.Peer, "reason", cause)
+	}
+	dialled, nals := c.segmentFD >= 0, h.Settings.NALs
+	return dialled && nals[len(nals)-1] != limits.Name
 }
 
 func (c *conn) greet(rights []byte) error {

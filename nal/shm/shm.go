@@ -93,7 +93,7 @@ func (t *Transport) open() (err error) {
 	if t.pool.fd, t.pool.memory, err = createMemory("portals-pool", poolSize, true); err != nil {
 		return err
 	}
-	if err = unix.Listen(t.listener, unix.SOMAXCONN); err != nil {
+	if err = unix.Listen(t.listener, backlog()); err != nil {
 		return err
 	}
 	return t.host.Poller.Add(t.listener, unix.EPOLLIN, t.accept)

@@ -28,7 +28,7 @@ func TestRingsPassTheWrapOfTheirLapsAndCounts(t *testing.T) {
 		there.skip(wrap - 3)
 		back.skip(wrap - 3)
 		for i := range 6 * ringSlots {
-			a.Send(b.Host.Addr, j.NewOp(nal.Kind(i%2), []int{0, inlineSize, 100, 20_000, 50_000}[i%5], nal.FlagRespond))
+			a.Send(b.Host.Addr, j.NewOp(nal.Kind(i%2), []int{0, inlineSize, 100, 20_000, 100_000}[i%5], nal.FlagRespond))
 		}
 		j.Finish()
 		j.Succeeded(j.Ops...)
