@@ -127,6 +127,8 @@ def test_ping_says_why_it_failed(portals, subject, monkeypatch):
 
 def test_bad_arguments(portals):
     assert "not NID:PID" in portals("ping", "somewhere", "--json", status=1)["error"]
+    assert "name the process as NID:PID" in portals("ping", status=1)
+    assert '--iface "missing0": no such interface; those' in portals("router", "--iface", "missing0", status=1)
     assert "--count" in portals("ping", "127.0.0.1:5", "-c", 0, status=1)
     assert "no NI open" in portals("stat", os.getppid(), status=1)
     assert "[HOST:]PORT" in portals("stat", "--metrics", "high", status=1)

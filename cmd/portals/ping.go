@@ -46,9 +46,12 @@ func pingCommand(out *output) *cobra.Command {
 			"Any process with an open NI answers, and its program sees nothing of it.\n" +
 			"Unless PTL_NALS is set, every NAL is tried, best first.",
 		Example:           "  portals ping 192.0.2.7:40123\n  PTL_NALS=udp portals ping -c 1000 -i 0 --json 192.0.2.7:77",
-		Args:              cobra.ExactArgs(1),
+		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeSources(func(_ int, address string) string { return address }),
 		RunE: func(c *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name the process as NID:PID, which portals stat shows on its host")
+			}
 			target, err := nal.ParseAddr(args[0])
 			if err != nil {
 				return err

@@ -91,9 +91,9 @@ func openSide(st *station, values settings.Values, option string, pid uint32) (r
 	}
 	values.NALs = slices.DeleteFunc(slices.Clone(values.NALs), func(name string) bool { return name == "shm" })
 	values.Routes = nil // they belong to all the interfaces together
-	iface, err := network.Choose([]string{strings.TrimSpace(name)}, 0)
+	iface, err := network.Named(strings.TrimSpace(name))
 	if err != nil {
-		return route.Iface{}, listener{}, errors.New(strings.Replace(err.Error(), "PTL_IFACE_NAME", "it", 1))
+		return route.Iface{}, listener{}, err
 	}
 	h, n, err := st.open(&values, iface, pid)
 	if err != nil {

@@ -28,23 +28,35 @@ func Choose(names []string, n int) (Iface, error) {
 	if n >= max(len(names), 1) {
 		return Iface{}, fmt.Errorf("%w: PTL_IFACE_NAME does not name interface number %d", ErrNoIface, n)
 	}
+	if len(names) > 0 {
+		iface, err := Named(names[n])
+		if err != nil {
+			return Iface{}, fmt.Errorf("PTL_IFACE_NAME has %q: %w", names[n], err)
+		}
+		return iface, nil
+	}
 	usable, err := Ifaces()
 	if err != nil {
 		return Iface{}, err
 	}
-	if len(names) == 0 {
-		routes, _ := os.ReadFile("/proc/net/route") // without it there is no default route
-		return preferred(usable, string(routes), hasRDMA), nil
+	routes, _ := os.ReadFile("/proc/net/route") // without it there is no default route
+	return preferred(usable, string(routes), hasRDMA), nil
+}
+
+// Named returns the interface of that name.
+func Named(name string) (Iface, error) {
+	usable, err := Ifaces()
+	if err != nil {
+		return Iface{}, err
 	}
 	var known []string
 	for _, iface := range usable {
-		if iface.Name == names[n] {
+		if iface.Name == name {
 			return iface, nil
 		}
 		known = append(known, iface.Name)
 	}
-	return Iface{}, fmt.Errorf("%w: PTL_IFACE_NAME has %q, but those that are up with an IPv4 address are: %s",
-		ErrNoIface, names[n], strings.Join(known, ", "))
+	return Iface{}, fmt.Errorf("%w; those that are up with an IPv4 address are: %s", ErrNoIface, strings.Join(known, ", "))
 }
 
 // Ifaces lists the usable interfaces.
