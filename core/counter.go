@@ -66,6 +66,9 @@ func (e *Engine) CTAlloc(h Handle) (result Handle, err error) {
 		if n.counters == n.limits.CTs {
 			return full("max_cts", n.counters)
 		}
+		if err := e.afford(objectSize); err != nil {
+			return err
+		}
 		n.counters++
 		c := &counter{ni: n}
 		c.handle = e.counters.Add(c)

@@ -40,6 +40,7 @@ type Engine struct {
 
 	progress
 
+	allowance    allowance
 	entryPool    mem.Pool[entry]
 	deliveryPool mem.Pool[delivery]
 	opPool       mem.Pool[operation]

@@ -189,6 +189,9 @@ func (e *Engine) AppendAll(appends []Append) (int, error) {
 }
 
 func (e *Engine) append(a *Append, style Style) error {
+	if err := e.afford(objectSize); err != nil {
+		return err
+	}
 	en := e.newEntry()
 	if err := e.admit(en, a, style); err != nil {
 		e.freeEntry(en)

@@ -125,6 +125,9 @@ func (e *Engine) drainAppend(i uint32) {
 	}
 	e.place(en)
 	e.restock(i)
+	if e.afford(objectSize) != nil {
+		e.front.Appends.Valid.Store(0) // so that the next one is refused
+	}
 }
 
 func (e *Engine) drainOp(o *Op) {

@@ -31,6 +31,9 @@ func (n *ni) region(start uintptr, length uint64, options uint32) (mem.Region, e
 	if length > uint64(n.limits.IOVecs) {
 		return mem.Region{}, invalid("%d iovecs are more than the NI's max_iovecs of %d", length, n.limits.IOVecs)
 	}
+	if err := n.dev.e.afford(int64(length) * segmentSize); err != nil {
+		return mem.Region{}, err
+	}
 	r, ok := n.dev.e.vectors.GatherAt(start, int(length))
 	if !ok {
 		return r, invalid("the iovec array cannot be read, or its lengths overflow")
@@ -56,6 +59,9 @@ func (e *Engine) MDBind(h Handle, spec *MD) (result Handle, err error) {
 		}
 		if n.mds == n.limits.MDs {
 			return full("max_mds", n.mds)
+		}
+		if err = e.afford(objectSize); err != nil {
+			return err
 		}
 		n.mds++
 		m.handle = e.mds.Add(m)

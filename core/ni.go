@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"portals/core/handle"
+	"portals/core/match"
 	"portals/nal"
 )
 
@@ -155,6 +156,11 @@ func (e *Engine) closeNI(n *ni) {
 			e.entries.Remove(en.handle)
 		}
 	}
+	for _, p := range n.portals {
+		if p != nil { // or a stale pointer to it would keep everything that was on it
+			p.lists, p.unexpected = [2]match.Posted[entry]{}, match.Unexpected[delivery]{}
+		}
+	}
 	if *d.nis == [niKinds]*ni{} {
 		e.closeDevice(d)
 	}
@@ -229,6 +235,9 @@ func (e *Engine) SetMap(h Handle, ranks []Process) error {
 		}
 		if len(ranks) == 0 {
 			return invalid("the map is empty")
+		}
+		if err := e.afford(int64(len(ranks)) * 8); err != nil {
+			return err
 		}
 		e.revoke()
 		n.ranks = slices.Clone(ranks)

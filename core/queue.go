@@ -128,7 +128,12 @@ func (e *Engine) newRing(size int) ([]byte, error) {
 		e.rings[size] = freed[:len(freed)-1]
 		return freed[len(freed)-1], nil
 	}
-	return sys.Map(-1, size, sys.ReadWrite)
+	memory, err := sys.Map(-1, size, sys.ReadWrite)
+	if err != nil || !sys.CanMap(smallHeadroom) {
+		sys.Unmap(memory)
+		return nil, errMemory
+	}
+	return memory, nil
 }
 
 func (q *queue) freed() bool { return q.ring == nil }

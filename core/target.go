@@ -153,7 +153,7 @@ func (d *device) accept(s *nal.Session, h *nal.Header, carried int) (*delivery, 
 		return nil, n.refuse(s, h, nal.DropPermission, nal.PermViolation)
 	case en.options&needed != needed || h.Kind >= nal.KindAtomic && !wellFormed(h, carried):
 		return nil, n.refuse(s, h, nal.DropOperation, nal.OpViolation)
-	case header && n.headers >= n.limits.UnexpectedHeaders:
+	case header && (n.headers >= n.limits.UnexpectedHeaders || d.e.afford(objectSize) != nil):
 		return nil, n.refuse(s, h, nal.DropNoHeaderSpace, p.exhausted(en))
 	case p.flowControl && p.eq.full() && en.eventsDue(en.options&(MEUseOnce|MEManageLocal) != 0) > 0:
 		return nil, n.refuse(s, h, nal.DropQueueFull, p.exhausted(en))

@@ -34,10 +34,13 @@ type When struct {
 // gate returns the counter of w, if it is n's and n has room for another trigger.
 func (e *Engine) gate(n *ni, w When) (*counter, error) {
 	c, err := e.counterOn(n, w.CT)
-	if err == nil && n.triggers == n.limits.TriggeredOps {
+	switch {
+	case err != nil:
+		return nil, err
+	case n.triggers == n.limits.TriggeredOps:
 		return nil, full("max_triggered_ops", n.triggers)
 	}
-	return c, err
+	return c, e.afford(objectSize)
 }
 
 // schedule makes t wait for c to reach threshold.

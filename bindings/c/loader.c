@@ -17,6 +17,8 @@
 
 /* The address space that the runtime and its first threads reserve. It ends the process if refused. */
 #define ADDRESS_SPACE ((size_t)2 << 30)
+/* How much of that is writable, with stacks of 8 MiB, and so counts against ulimit -d. */
+#define DATA_SPACE ((size_t)256 << 20)
 
 #define QUOTE(name) #name
 #define NAME(macro) QUOTE(macro)
@@ -119,14 +121,22 @@ const struct ptl_engine *ptl_adopt_thread(void)
     return engine;
 }
 
+static inline int can_map(size_t size, int protection)
+{
+    void *room = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return room != MAP_FAILED && munmap(room, size) == 0;
+}
+
 /* Returns whether the runtime can start here, and otherwise leaves the reason. */
 static int can_load(void)
 {
 #ifdef __GLIBC__
-    void *room = mmap(NULL, ADDRESS_SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (room != MAP_FAILED)
-        return munmap(room, ADDRESS_SPACE) == 0;
-    strcpy(last_error, "the engine needs 2 GiB of free address space, though little memory: raise ulimit -v");
+    if (!can_map(ADDRESS_SPACE, PROT_NONE))
+        strcpy(last_error, "the engine needs 2 GiB of free address space, though little memory: raise ulimit -v");
+    else if (!can_map(DATA_SPACE, PROT_READ | PROT_WRITE))
+        strcpy(last_error, "the engine needs to map 256 MiB, though it touches little of that: raise ulimit -d");
+    else
+        return 1;
 #else
     strcpy(last_error, "the engine needs glibc: other C libraries, such as musl, cannot load a Go runtime");
 #endif

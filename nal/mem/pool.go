@@ -24,3 +24,6 @@ func (p *Pool[T]) Put(x *T) {
 		p.free = append(p.free, x)
 	}
 }
+
+// Drop leaves the spare objects to the collector.
+func (p *Pool[T]) Drop() { p.free = nil }

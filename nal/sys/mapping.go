@@ -39,3 +39,10 @@ func Unmap(b []byte) {
 func Discard(b []byte) {
 	_ = unix.Madvise(b, unix.MADV_DONTNEED) // locked pages stay, which is harmless
 }
+
+// CanMap reports whether the system would now give this process size bytes of memory.
+func CanMap(size int) bool {
+	b, err := unix.Mmap(-1, 0, size, ReadWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	Unmap(b)
+	return err == nil
+}
