@@ -10,11 +10,12 @@ import (
 
 	"portals/core"
 	"portals/nal/mem"
+	"portals/nal/naltest"
 	"portals/nal/sys"
 )
 
 const (
-	arenaSize = 128 << 10
+	arenaSize = (naltest.Exposure>>14 + 1) << 16 // whole pages, and four times the longest message
 	guardByte = 0xa5
 )
 

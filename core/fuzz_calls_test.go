@@ -157,7 +157,7 @@ func (c *caller) options(bits int) (options uint32) {
 // memory returns a buffer, and core.IOVec if it is a list of them.
 func (c *caller) memory() (mem.Segment, uint32) {
 	segment := func() mem.Segment {
-		return c.arena.expose(uint64(c.Int(256))*521%(arenaSize+1024), (naltest.Exposure^c.Number())%(arenaSize/2))
+		return c.arena.expose(uint64(c.Int(256))*(arenaSize/250), (naltest.Exposure^c.Number())%(arenaSize/2))
 	}
 	if c.Int(4) < 3 {
 		return segment(), 0
