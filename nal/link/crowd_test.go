@@ -1,6 +1,7 @@
 package link
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -23,6 +24,33 @@ func TestACrowdOfDialersGetsIn(t *testing.T) {
 		}
 	}
 	w.Succeeded(w.Ops...)
+}
+
+// A server with a long queue answers each datagram late, but within the timeout.
+func TestADialerWaitsForASlowServer(t *testing.T) {
+	w := newWorld(t, 1, true)
+	a, server := w.add(), w.add()
+	op := a.put(server, 8)
+	for op.Completions == 0 {
+		queued := len(w.air)
+		for range 60 {
+			w.now += 100 * time.Millisecond
+			a.poll()
+			server.poll()
+		}
+		for range queued {
+			w.step()
+		}
+		// The answers come at once.
+		slices.SortStableFunc(w.air, func(p, q packet) int { return int(p.to.Port()) - int(q.to.Port()) })
+		for len(w.air) > 0 && w.air[0].from == server {
+			w.step()
+		}
+		if len(a.e.links) > 0 && a.e.links[server.Host.Addr].attached() {
+			w.finish()
+		}
+	}
+	w.Succeeded(op)
 }
 
 func TestIdlePeersAreNotLookedAt(t *testing.T) {

@@ -79,8 +79,7 @@ func (f *Flow) pushSetup() {
 	c.Advance(len(c.out))
 	f.m.send(f.peer, f.setup)
 	if c.dialer {
-		f.probes = 0
-		f.wakeAt(&f.resendAt, firstSetupRetry)
+		f.wakeAt(&f.resendAt, f.backedOff(firstSetupRetry))
 	}
 }
 

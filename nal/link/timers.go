@@ -18,7 +18,7 @@ const (
 	strikes = 8
 	// From this strike on, a new connection is tried in place of a silent one, whose
 	// own resending may have backed off beyond the timeout. One that has been
-	// greeted gets two strikes to come up.
+	// greeted gets two strikes to come up. A flow never backs off so far, and is kept.
 	redialStrike = 3
 
 	// Nothing tells a flow that its peer has died, so idle ones are probed once in this
@@ -214,7 +214,7 @@ func (l *Link) checkSilence() {
 			cause = fmt.Errorf("%w; before that: %s", cause, l.trouble.Error())
 		}
 		l.fail(cause)
-	case l.conn != nil && l.silent >= redialStrike && (l.silent%2 == 1 || l.conn.state == awaitingGreeting):
+	case l.conn != nil && l.conn.flow == nil && l.silent >= redialStrike && (l.silent%2 == 1 || l.conn.state == awaitingGreeting):
 		l.conn.close(false)
 		l.redialIn(0)
 	default:
