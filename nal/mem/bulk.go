@@ -3,9 +3,9 @@ package mem
 const (
 	cacheLine = 64
 
-	// minString is the length from which copyString pays: `portals-perf pingpong:1K,4K`
-	// is slower with it.
-	minString = 8 << 10
+	// minString is the length from which copyString pays: `portals-perf pingpong:4K
+	// stream:4K` gain a tenth between near cores and more between far ones, and 1K nothing.
+	minString = 2 << 10
 	// minBypass is the least that is worth copyLines' fence.
 	minBypass = 4 << 10
 )
@@ -26,7 +26,7 @@ func (r Region) StoreCold(src []byte) bool {
 	if r.vec != nil {
 		return r.eachPiece(src, Region.StoreCold)
 	}
-	if r.size < minBypass {
+	if r.size < minBypass || !canBypass {
 		return r.Store(src)
 	}
 	dst, src := Segment{r.base, r.size}.Bytes(), src[:r.size]

@@ -1,11 +1,16 @@
 package mem
 
+import "golang.org/x/sys/cpu"
+
 // zen5 is that core's family. Go's copy uses REP MOVSB by itself on Intel, and on earlier
 // AMD cores the instruction is very slow at some alignments.
 const zen5 = 0x1a
 
 // fastStrings says that copyString beats copy.
 var fastStrings = family(signature()) >= zen5
+
+// canBypass says that copyLines may be called.
+var canBypass = cpu.X86.HasAVX
 
 func family(signature uint32) uint32 { return signature>>8&0xf + signature>>20&0xff }
 

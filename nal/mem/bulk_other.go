@@ -2,7 +2,7 @@
 
 package mem
 
-const fastStrings = false
+const fastStrings, canBypass = false, false
 
 func copyString(dst, src []byte) { copy(dst, src) }
 func copyLines(dst, src []byte)  { copy(dst, src) }

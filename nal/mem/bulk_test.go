@@ -19,9 +19,9 @@ func noise(n int) []byte {
 }
 
 func TestLongStoresAtAnyAlignment(t *testing.T) {
-	from, to := noise(4*minString), mapPages(t, 16)
+	from, to := noise(8*minBypass), mapPages(t, 16)
 	rapid.Check(t, func(t *rapid.T) {
-		n := rapid.SampledFrom([]int{minBypass, minString, 3 * minString}).Draw(t, "about") + rapid.IntRange(-130, 130).Draw(t, "more")
+		n := rapid.SampledFrom([]int{minBypass, minString, 6 * minBypass}).Draw(t, "about") + rapid.IntRange(-130, 130).Draw(t, "more")
 		src, at := from[rapid.IntRange(0, 130).Draw(t, "from"):], rapid.IntRange(0, 130).Draw(t, "to")
 		cut, gap := rapid.IntRange(0, n).Draw(t, "cut"), rapid.IntRange(0, 70).Draw(t, "gap")
 		first, second := to[at:][:cut], to[at+cut+gap:][:n-cut]
@@ -38,7 +38,7 @@ func TestLongStoresAtAnyAlignment(t *testing.T) {
 }
 
 func TestLongStoresMayOverlap(t *testing.T) {
-	const n = 2 * minString
+	const n = 4 * minBypass
 	b := mapPages(t, 16)
 	for _, shift := range []int{-n, 1 - n, -64, -1, 0, 1, 64, n - 1, n} {
 		want := noise(len(b))
@@ -51,7 +51,7 @@ func TestLongStoresMayOverlap(t *testing.T) {
 }
 
 func TestFaultsInLongStoresAreReported(t *testing.T) {
-	const n = 2 * minString
+	const n = 4 * minBypass
 	page, b, sound := os.Getpagesize(), mapPages(t, 17), noise(n)
 	hole := 8 * page
 	if err := unix.Mprotect(b[hole:][:page], unix.PROT_NONE); err != nil {
