@@ -83,6 +83,15 @@ def test_each_peer_gets_the_best_nal_that_it_has(guest):
     assert a.log() + b.log() + plain.log() == ""
 
 
+def test_the_default_interface_has_an_rdma_device(build_dir):
+    try:
+        shell("ip link add name early type dummy; ip address add 192.0.2.1/24 dev early; ip link set early up")
+        shell("ip route add default dev early")
+        assert re.search(r"veth\d .* on rxe\d \(default\)", shell(f"{build_dir}/bin/portals info"))
+    finally:
+        shell("ip link del early")
+
+
 def test_a_host_that_is_deaf_to_rdma_gets_tcp(guest):
     a, b = guest.default_pair(PTL_TIMEOUT="8")
     shell("""
@@ -170,6 +179,12 @@ def test_no_locked_memory_means_tcp_or_an_error(guest):
     assert a.nal(b) == b.nal(a) == "tcp"
     assert insistent.ask("add", a, 1) == (0, 1)
     assert "ulimit -l" in a.log() and "ulimit -l" in insistent.log()
+
+
+def test_info_warns_of_little_locked_memory(build_dir):
+    info = f"PTL_IFACE_NAME=veth0 {{}} {build_dir}/bin/portals info"
+    assert "may lock only 64 KiB" in shell(info.format(" ".join(locking(64))))
+    assert "may lock only" not in shell(info.format("prlimit --memlock=65536"))  # CAP_IPC_LOCK lifts the limit
 
 
 def test_a_waiter_sleeps(guest):
