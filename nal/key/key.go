@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"portals/nal/settings"
+	"portals/nal/sys"
 )
 
 // maxSize is the most that a key file may hold.
@@ -132,7 +133,10 @@ func publish(path string) error {
 		return err
 	}
 	defer func() { _ = os.Remove(f.Name()) }()
-	_, err = f.WriteString(rand.Text() + rand.Text() + "\n")
+	err = sys.Unsignalled(func() error {
+		_, err := f.WriteString(rand.Text() + rand.Text() + "\n")
+		return err
+	})
 	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}

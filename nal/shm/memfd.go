@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -15,7 +16,10 @@ func createMemory(name string, size int, oursAlone bool) (fd int, mapping []byte
 	if fd, err = sys.Own(unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)); err != nil {
 		return -1, nil, fmt.Errorf("creating shared memory: %w", err)
 	}
-	if err = unix.Ftruncate(fd, int64(size)); err == nil {
+	err = sys.Unsignalled(func() error { return unix.Ftruncate(fd, int64(size)) })
+	if errors.Is(err, unix.EFBIG) {
+		err = fmt.Errorf("%w: it needs %d KiB, and counts as a file (%w); raise ulimit -f", nal.ErrUnavailable, (size+1023)>>10, err)
+	} else if err == nil {
 		mapping, err = sys.Map(fd, size, sys.ReadWrite)
 	}
 	if err == nil && oursAlone {

@@ -94,7 +94,7 @@ func answer(fd int, to unix.Sockaddr, r *Report) {
 	if err == nil {
 		f := os.NewFile(uintptr(file), "the report")
 		defer func() { _ = f.Close() }()
-		err = json.NewEncoder(f).Encode(r)
+		err = sys.Unsignalled(func() error { return json.NewEncoder(f).Encode(r) })
 	}
 	if err == nil {
 		err = unix.Sendmsg(fd, []byte{0}, unix.UnixRights(file), to, unix.MSG_NOSIGNAL)

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define PHYSICAL_ME (PTL_NI_MATCHING | PTL_NI_PHYSICAL)
@@ -121,6 +122,19 @@ CASE(logging_to_a_broken_pipe_raises_no_signal, ALONE | UNOPENED)
     fails(PTL_NI_DROPPED);
     dup2(log, STDERR_FILENO);
     CHECK(sigprocmask(SIG_BLOCK, NULL, &mask) == 0 && !sigismember(&mask, SIGPIPE));
+}
+
+CASE(a_limit_on_file_size_only_leaves_out_shm, ALONE | UNOPENED)
+{
+    signal(SIGXFSZ, SIG_DFL);
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, MIB}) == 0);
+    setenv("PTL_NALS", "shm", 1);
+    OK(PtlInit());
+    RETURNS(PTL_FAIL, open_ni(PHYSICAL_ME, PTL_PID_ANY, &ni));
+    CHECK(strstr(PtlXLastError(), "ulimit -f"));
+    unsetenv("PTL_NALS");
+    open_fixture(NULL);
+    fails(PTL_NI_DROPPED);
 }
 
 CASE(a_second_interface_has_its_own_address, SHM_ONLY | UNOPENED)
