@@ -77,10 +77,10 @@ type Endpoint struct {
 	ownDue  sys.Time // of rest, and the unproven connections' timers
 	due     sys.Time // of all
 
-	blocks     blockPool
-	holding    int      // bytes counted against ReceiveCap
-	quietUntil sys.Time // no refusal is logged before then
-	loose      nal.Header
+	blocks   blockPool
+	holding  int // bytes counted against ReceiveCap
+	warnings sys.Throttle
+	loose    nal.Header
 	batch
 }
 
@@ -152,6 +152,13 @@ func (e *Endpoint) Shed() bool {
 	}
 	e.unproven[0].close(false)
 	return true
+}
+
+// Abandon fails the link to a peer, if there is one, without waiting for PTL_TIMEOUT.
+func (e *Endpoint) Abandon(peer nal.Addr, cause error) {
+	if l := e.links[peer]; l != nil {
+		l.fail(cause)
+	}
 }
 
 // Unsent is nal.Transport's. A frame is safe only once it is acknowledged.

@@ -98,6 +98,14 @@ func (l *Link) hasCredit(kind nal.Kind) bool {
 	return l.log.size() < limit || l.owedEnd <= l.log.start
 }
 
+// Credit returns how many bytes await the peer's acknowledgement, and how many may.
+func (l *Link) Credit() (used, limit uint64) {
+	if l.unacknowledged() {
+		used = l.log.size()
+	}
+	return used, l.credit
+}
+
 // MayOffer reports whether a long request would be written now, with a payload that
 // may bypass the stream.
 func (l *Link) MayOffer() bool { return l.attached() && !l.summed && l.hasCredit(nal.KindPut) }

@@ -3,7 +3,6 @@ package link
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"portals/nal"
 )
@@ -109,8 +108,7 @@ func (c *Conn) greetBack(g *greeting) {
 func (c *Conn) refuse(claimed nal.Addr, cause error) {
 	e := c.e
 	e.host.Stats[nal.PeersRefused]++
-	if e.now >= e.quietUntil {
-		e.quietUntil = e.now + time.Second
+	if e.warnings.Allows(e.now) {
 		e.host.Log.Warn("refusing a connection", "nal", e.config.Name, "claims", claimed, "reason", cause)
 	}
 	c.close(true)

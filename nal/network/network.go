@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
-	"time"
 
 	"portals/nal"
 	"portals/nal/route"
@@ -32,9 +31,6 @@ var openers = map[string]nal.Opener{
 // AnyPID asks Open to choose the pid.
 const AnyPID = 0xffff
 
-// reportInterval keeps a stream of failures from flooding the log.
-const reportInterval = time.Second
-
 // ErrNoPorts says that every pid in PTL_PORT_RANGE is taken.
 var ErrNoPorts = errors.New("no port is free")
 
@@ -50,7 +46,7 @@ type Network struct {
 	relay      *route.Relay    // one of them, if there are routes
 	routes     map[nal.Addr]*nal.Session
 	last       *nal.Session // the latest answer from routes
-	quietUntil sys.Time     // no failure is logged before then
+	warnings   sys.Throttle
 }
 
 // Open reserves pid on iface for every enabled transport. It fills in the rest of
@@ -187,8 +183,7 @@ func (n *Network) lost(s *nal.Session, untried []*nal.Msg) {
 func (n *Network) report(peer nal.Addr, cause error) {
 	if n.Failed != nil {
 		n.Failed(peer, cause)
-	} else if now := sys.Now(); now >= n.quietUntil {
-		n.quietUntil = now + reportInterval
+	} else if n.warnings.Allows(sys.Now()) {
 		n.host.Log.Warn("cannot reach a peer", "peer", peer, "reason", cause)
 	}
 }

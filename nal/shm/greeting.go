@@ -118,8 +118,7 @@ func (c *conn) givesWay(cause error) bool {
 	if now-c.putOffAt < min(greetingPatience, h.Settings.Timeout/4) {
 		return false
 	}
-	if c.putOffAt = sys.Never; now >= c.t.quietUntil {
-		c.t.quietUntil = now + time.Second
+	if c.putOffAt = sys.Never; c.t.warnings.Allows(now) {
 		h.Log.Warn("cannot pass shared memory; resume this user's stopped processes, or raise ulimit -n",
 			"peer", c.session.Peer, "reason", cause)
 	}

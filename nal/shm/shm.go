@@ -54,7 +54,7 @@ type Transport struct {
 	nextReview sys.Time
 	nextRetry  sys.Time
 	nextAudit  sys.Time
-	quietUntil sys.Time // no refusal is logged before then
+	warnings   sys.Throttle
 
 	discard       [1]byte
 	description   []byte
@@ -189,8 +189,7 @@ func (t *Transport) shed(cause error) {
 
 func (t *Transport) refuse(cause error) {
 	t.host.Stats[nal.PeersRefused]++
-	if now := sys.Now(); now >= t.quietUntil {
-		t.quietUntil = now + time.Second
+	if t.warnings.Allows(sys.Now()) {
 		t.host.Log.Warn("refusing a local process", "reason", cause)
 	}
 }

@@ -33,7 +33,7 @@ type transport struct {
 	listener int
 	spare    sys.Flag // a descriptor to give up when there are no others
 	pausedTo sys.Time // when to listen again, or zero
-	warnedAt sys.Time
+	warnings sys.Throttle
 
 	// hot are the sockets that Poll reads: the two that last had something to read.
 	hot [2]*socket
@@ -120,8 +120,7 @@ func (t *transport) knocking() bool {
 
 // turnAway spends the spare descriptor on telling one dialer why it is not served.
 func (t *transport) turnAway(cause error) bool {
-	if now := sys.Now(); t.warnedAt == 0 || now-t.warnedAt > time.Second {
-		t.warnedAt = now
+	if t.warnings.Allows(sys.Now()) {
 		t.host.Log.Warn("refusing a connection", "nal", "tcp", "reason", inet.Explain(cause))
 	}
 	t.host.Stats[nal.PeersRefused]++
