@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 export PTL_IFACE_NAME := lo
 export PORTALS_BUILD_DIR := $(abspath $(BUILD))
 
-.PHONY: all demo package test test-install test-clients test-verbs soak lint bench sweep clean
+.PHONY: all demo package test test-install test-clients test-verbs soak fuzz lint bench sweep clean
 
 all:
 	cmake -B $(BUILD) -DPORTALS_TESTS=ON
@@ -42,6 +42,16 @@ SOAK_SEED ?= $(shell date +%s)
 soak: all
 	for nal in shm tcp udp; do \
 		PTL_NALS=$$nal PTL_TIMEOUT=5 PTL_LOG_LEVEL=error $(BUILD)/bin/soak $(SOAK_SECONDS) $(SOAK_SEED) || exit; \
+	done
+
+FUZZ_TIME ?= 10m
+FUZZ ?= Fuzz
+fuzz:
+	for package in $$(go list ./core/... ./nal/...); do \
+		targets=$$(go test -list '$(FUZZ)' $$package) || exit; \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 30x -parallel $(JOBS) $$package || exit; \
+		done; \
 	done
 
 test-verbs: all $(VENV)/ready

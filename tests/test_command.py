@@ -178,3 +178,9 @@ def test_the_log_goes_from_silent_to_a_line_a_message(subject):
     assert "did_you_mean=PTL_NALS" in log
     assert (log.count("TRACE msg=sent"), log.count("outcome=matched"), log.count("outcome=drop_no_match")) == (2, 1, 1)
     assert subject(PTL_LOG_LEVEL="silent", PTL_NAL="tcp").communicate("", 60)[1] == ""
+
+
+@pytest.mark.parametrize(("option", "most"), [("--pid", 1023), ("--credit", 4096), ("--buffer", 1 << 20)])
+def test_the_routers_options_end_where_they_are_said_to(portals, option, most):
+    assert "no such interface" in portals("router", "--iface", "missing0", option, most, status=1)
+    assert f"{option} " in portals("router", "--iface", "missing0", option, most + 1, status=1)

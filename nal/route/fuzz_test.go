@@ -99,31 +99,38 @@ type abuse struct {
 	ids       []uint64            // of the tunnels that the vandal knows
 }
 
-func newAbuse(t *testing.T) *abuse {
-	u, all := &abuse{ids: []uint64{0, 1}}, map[nal.Addr]*wires{}
-	u.Loopback = naltest.NewLoopback(t, func(h *nal.Host) (_ nal.Transport, err error) {
+// newWired returns a job on wires. Every process but the vandal has a relay.
+func newWired(t *testing.T, isRouter func(nal.Addr) bool) *naltest.Loopback {
+	all := map[nal.Addr]*wires{}
+	return naltest.NewLoopback(t, func(h *nal.Host) (_ nal.Transport, err error) {
 		all[h.Addr] = &wires{host: h, all: all}
 		s := stack{carrier: all[h.Addr]}
-		switch iface := (Iface{h, []Carrier{s.carrier}}); h.Addr {
-		case vandalAddr:
-			return s.carrier, nil
-		case routerAddr:
+		switch iface := (Iface{h, []Carrier{s.carrier}}); {
+		case isRouter(h.Addr):
 			s.Relay, err = NewRouter([]Iface{iface}, h.Settings.Routes, Limits{Credit: 4 * MinCredit, Buffer: 16 * MinCredit})
+		case h.Addr == vandalAddr:
+			return s.carrier, nil
 		default:
 			s.Relay, err = New(iface, h.Settings.Routes)
 		}
 		return s, err
 	})
-	add := func(addr nal.Addr, routes string) *naltest.Node {
-		n, err := u.AddAt(addr, "PTL_ROUTES="+routes)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return n
+}
+
+func addAt(j *naltest.Loopback, addr nal.Addr, routes string) *naltest.Node {
+	n, err := j.AddAt(addr, "PTL_ROUTES="+routes)
+	if err != nil {
+		j.T.Fatal(err)
 	}
+	return n
+}
+
+func newAbuse(t *testing.T) *abuse {
+	j := newWired(t, func(a nal.Addr) bool { return a == routerAddr })
+	u := &abuse{world: world{Loopback: j}, ids: []uint64{0, 1}}
 	through, beyond := fmt.Sprint(" default via ", routerAddr), fmt.Sprint("127.2.0.0/16 via ", vandalAddr)
-	u.router, u.vandal = add(routerAddr, beyond), add(vandalAddr, "")
-	u.a, u.b = add(nal.MakeAddr(0x7f010001, 1), beyond+through), add(nal.MakeAddr(0x7f010002, 1), through)
+	u.router, u.vandal = addAt(j, routerAddr, beyond), addAt(j, vandalAddr, "")
+	u.a, u.b = addAt(j, nal.MakeAddr(0x7f010001, 1), beyond+through), addAt(j, nal.MakeAddr(0x7f010002, 1), through)
 	u.witnesses = [2]*naltest.Witness{u.a.Suspect(ghost), u.b.Suspect(ghost)}
 	u.vandal.Host.Relayed = func(_ *nal.Session, h *nal.Header, _ []byte) error {
 		if !slices.Contains(u.ids, h.MatchBits) {

@@ -21,7 +21,7 @@ import (
 func FuzzSettings(f *testing.F) {
 	for _, text := range []string{
 		"shm, TCP", "lo,eth0", "Debug", "10.2.0.0/16 via 10.1.0.253, 10.1.0.254:7; default via 10.1.0.1", "2000-3000", "1.5 m",
-		"yes", "~/key", "\ufeffsecret\r\n", "192.0.2.7:40123", "TIMEOT", strings.Repeat("k", 4097),
+		"yes", "~/key", "\ufeffsecret\r\n", "192.0.2.7:40123", "TIMEOT", strings.Repeat("k", 4096), strings.Repeat("k", 4097),
 	} {
 		f.Add(text)
 	}

@@ -62,6 +62,14 @@ def test_sources_are_not_copied_and_may_be_read_only(ni):
         assert (expect(events, EventType.PUT).mlength, inbox) == (md.nbytes, after)
 
 
+def test_a_buffer_may_have_1024_pieces(ni):
+    inbox, events = np.zeros((1024, 2), "u1"), ni.event_queue()
+    ni.portal(0, events).append(inbox[:, 0])
+    ni.bind([b"x"] * 1024).put(0)
+    assert expect(events, EventType.PUT).mlength == 1024
+    assert inbox.tobytes() == b"x\0" * 1024
+
+
 def test_nothing_is_written_to_a_read_only_buffer(ni):
     text, batch = b"constant", portals.Batch()
     md, writable = ni.bind(text), ni.bind(bytearray(8))
