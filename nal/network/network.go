@@ -112,6 +112,9 @@ func (n *Network) Close() {
 // Transports returns the open transports, for the progress loop to drive.
 func (n *Network) Transports() []nal.Transport { return n.transports }
 
+// Names returns the names of the open transports, best first.
+func (n *Network) Names() []string { return n.names }
+
 // Named returns the transport of that name, or all of them if there is none.
 func (n *Network) Named(name string) []nal.Transport {
 	if i := slices.Index(n.names, name); i >= 0 {

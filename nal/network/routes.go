@@ -19,9 +19,6 @@ func (n *Network) Carriers() route.Iface {
 	return iface
 }
 
-// Names returns the names of the open transports, best first.
-func (n *Network) Names() []string { return n.names }
-
 // openRoutes adds the relay, ahead of its carriers, if there are routes.
 func (n *Network) openRoutes() (err error) {
 	if len(n.host.Settings.Routes) == 0 {
