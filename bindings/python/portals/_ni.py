@@ -321,7 +321,7 @@ def close_all() -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pin.pins))  # for any that C code's NI keeps in use
     with ctrl_c_kills() if _open or _closings else contextlib.nullcontext():
         for ni in _open.copy():
-            ni._close()
+            ni.close()
         wait_for(_closings)
 
 
