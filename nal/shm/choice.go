@@ -50,7 +50,7 @@ type chooser struct {
 	class  int // that, or coldClass
 	way    way
 	waited bool // the initiator has been seen waiting in the library
-	mixed  bool // its messages are not all of one size class, so it proves nothing
+	mixed  bool // its messages differ in size class or way, so it proves nothing
 }
 
 // record is what is known about one class.

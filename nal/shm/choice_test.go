@@ -3,6 +3,7 @@ package shm
 import (
 	"testing"
 
+	"portals/nal"
 	"portals/nal/sys"
 )
 
@@ -76,5 +77,17 @@ func TestAMistakeIsSoonPutRight(t *testing.T) {
 	}
 	if r.favored != piped {
 		t.Error("a passing disturbance still decides the way")
+	}
+}
+
+func TestATargetThatComputesDoesNotPipe(t *testing.T) {
+	for computes, stat := range map[bool]nal.Stat{false: nal.BytesStreamed, true: nal.BytesDirect} {
+		j, a, b := pair(t)
+		b.Host.Poller.Unattended = computes
+		op := a.Put(b.Host.Addr, maxPiped)
+		j.Finish()
+		if j.Succeeded(op); b.Host.Stats[stat] != maxPiped {
+			t.Errorf("computing %v: the message went the wrong way", computes)
+		}
 	}
 }

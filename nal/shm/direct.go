@@ -113,7 +113,12 @@ func (c *conn) Offer(x *nal.Transfer) []byte {
 // Accept implements nal.Direct.
 func (c *conn) Accept(x *nal.Transfer, offer []byte) ([]byte, bool) {
 	index, remote, ok := parseDescription(offer, x.Region.Len())
-	if !ok || c.denied || x.Region.Len() <= limits.Eager || c.chooser.choose(x.Region.Len(), sys.Now) == piped {
+	if !ok || c.denied || x.Region.Len() <= limits.Eager {
+		return nil, false
+	}
+	if c.t.host.Poller.Unattended { // piping would take the core from the application
+		c.chooser.mixed = true
+	} else if c.chooser.choose(x.Region.Len(), sys.Now) == piped {
 		return nil, false
 	}
 	description := c.t.describe(index, x.Region)
