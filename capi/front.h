@@ -9,7 +9,8 @@
 /* ---- Memory that both read: see core.Front, whose layout this mirrors. ---- */
 
 #define PTL_FRONT_VIEWS 1024
-#define PTL_FRONT_COMMANDS 64
+#define PTL_FRONT_COMMANDS 128
+#define PTL_APPEND_MARK 0xff
 
 struct ptl_queue_view {
     uint64_t head, tail;
@@ -30,7 +31,7 @@ struct ptl_op_permit {
     ptlx_op_t like;
     ptl_size_t min_length, max_length, extent;
     ptl_rank_t last_rank;
-    uint32_t valid;
+    uint32_t depth, valid;
 };
 
 enum ptl_style { PTL_ANY_STYLE, PTL_LIST_STYLE, PTL_MATCH_STYLE };
@@ -45,23 +46,20 @@ struct ptl_append_permit {
     uint32_t valid;
 };
 
-struct ptl_command {
-    union {
-        ptlx_op_t op;
-        ptlx_append_t append;
-    } body;
-    uint32_t is_append;
-    ptl_handle_any_t spare;
+union ptl_command {
+    ptlx_op_t op;
+    ptlx_append_t append;
 };
 
 struct ptl_front {
-    uint32_t aborted, watched, bundles;
+    uint32_t aborted, watched, eager, inert;
     uint32_t head, tail;
     int32_t inits;
     uint32_t shared;
     struct ptl_op_permit ops;
     struct ptl_append_permit appends;
-    struct ptl_command commands[PTL_FRONT_COMMANDS];
+    union ptl_command commands[PTL_FRONT_COMMANDS];
+    ptl_handle_any_t spares[PTL_FRONT_COMMANDS];
     struct ptl_queue_view queues[PTL_FRONT_VIEWS];
     struct ptl_counter_view counters[PTL_FRONT_VIEWS];
 };

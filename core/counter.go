@@ -138,13 +138,19 @@ func (c *counter) change(value Count, add bool) {
 
 // record counts an event of length bytes, for a descriptor or entry with these options.
 func (c *counter) record(options uint32, length uint64, fail nal.Fail) {
-	step := Count{Success: 1}
-	if fail != nal.OK {
-		step = Count{Failure: 1}
-	} else if options&CTBytes != 0 {
-		step.Success = length
+	if fail == nal.OK {
+		c.recordSuccesses(options, 1, length)
+	} else {
+		c.change(Count{Failure: 1}, true)
 	}
-	c.change(step, true)
+}
+
+// recordSuccesses is record for several events, of so many bytes in all.
+func (c *counter) recordSuccesses(options uint32, events, bytes uint64) {
+	if options&CTBytes != 0 {
+		events = bytes
+	}
+	c.change(Count{Success: events}, true)
 }
 
 // reached reports whether a wait for test is over.
@@ -153,7 +159,7 @@ func (c *counter) reached(test uint64) bool { return c.view.Success >= test || c
 // CTPoll waits up to timeout for one of the counters to reach its test or to fail.
 // It returns CTNoneReached if none does.
 func (e *Engine) CTPoll(handles []Handle, tests []uint64, timeout uint32) (which int, value Count, err error) {
-	e.enter()
+	e.enterAhead()
 	w := e.waiterPool.Get()
 	which, value, err = e.awaitCounters(w, handles, tests, timeout)
 	e.freeWaiter(w)

@@ -74,14 +74,21 @@ func New(environ func() []string, front *Front) *Engine {
 // enter begins every call. What the front has deferred happens first.
 func (e *Engine) enter() {
 	e.lock.acquire()
+	e.endBurst()
 	e.catchUp()
 }
 
-// catchUp carries out whatever should already have happened.
-func (e *Engine) catchUp() {
-	if e.front.Tail.Load() != e.front.Head || len(e.due) > 0 {
-		e.drain()
-	}
+// reenter takes the lock back within a call, or for the progress thread.
+func (e *Engine) reenter() {
+	e.lock.acquire()
+	e.catchUpAhead()
+}
+
+// enterAhead is enter for a call that inert appends need not hold up.
+func (e *Engine) enterAhead() {
+	e.lock.acquire()
+	e.endBurst()
+	e.catchUpAhead()
 }
 
 // leave ends every call, and precedes every other release of the lock.

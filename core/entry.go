@@ -100,13 +100,13 @@ func (e *Engine) describe(en *entry, a *Append, style Style) (p *portal, err err
 	if err != nil {
 		return nil, err
 	}
-	en.fill(a, n, region, ct)
+	en.fill(a, a.List, n, region, ct)
 	return p, nil
 }
 
-func (en *entry) fill(a *Append, n *ni, region mem.Region, ct *counter) {
+func (en *entry) fill(a *Append, list List, n *ni, region mem.Region, ct *counter) {
 	me := &a.ME
-	en.region, en.ct, en.userPtr, en.options, en.uid, en.list = region, ct, a.UserPtr, me.Options, me.UID, a.List
+	en.region, en.ct, en.userPtr, en.options, en.uid, en.list = region, ct, a.UserPtr, me.Options, me.UID, list
 	en.item.Value, en.offset, en.minFree, en.state = en, 0, me.MinFree, entryWaiting
 	n.pattern(me, &en.item.Pattern)
 }
@@ -218,7 +218,7 @@ func (e *Engine) place(en *entry) {
 			return
 		}
 	}
-	en.state, en.express = entryLinked, en.qualifies()
+	en.state, en.express = entryLinked, p.qualifies(en.options)
 	p.lists[en.list].Append(&en.item)
 	if en.options&MELinkDisable == 0 {
 		p.post(EventLink, en.userPtr, en.list, nal.OK, 0)

@@ -5,11 +5,15 @@ import (
 
 	"portals/nal"
 	"portals/nal/mem"
+	"portals/nal/sys"
 )
 
 const (
 	frontViews    = 1024 // a queue or counter has the view that its handle indexes, if that is free
-	frontCommands = 64
+	frontCommands = 128
+
+	// appendMark is the Kind of a command that is an append. It lies over Append.List.
+	appendMark = 0xff
 )
 
 // Front is the memory through which the C front saves calls into the engine, as a
@@ -24,7 +28,8 @@ const (
 type Front struct {
 	Aborted atomic.Uint32 // every wait must reach the engine
 	Watched uint32        // waiting threads and armed descriptors: appends cannot wait
-	Bundles uint32        // open, on all NIs
+	Eager   uint32        // a bundle is open or a burst may be under way: operations may get a permit
+	Inert   uint32        // the commands are all appends that will queue no event
 	Head    uint32        // commands carried out
 	Tail    atomic.Uint32 // commands queued; written by the front
 	Inits   atomic.Int32  // references to the library
@@ -32,7 +37,8 @@ type Front struct {
 
 	Ops      OpPermit
 	Appends  AppendPermit
-	Commands [frontCommands]Command
+	Commands [frontCommands]Op     // or the ME and UserPtr of an Append, which is as large
+	Spares   [frontCommands]Handle // what an append queued at each place is told its entry is called
 	Queues   [frontViews]QueueView
 	Counters [frontViews]CounterView
 }
@@ -44,6 +50,7 @@ type OpPermit struct {
 	MinLength, MaxLength uint64
 	Extent               uint64 // at least MaxLength; no local offset plus length is above it
 	LastRank             uint32
+	Depth                uint32 // how many commands may wait
 	Valid                atomic.Uint32
 }
 
@@ -56,37 +63,45 @@ type AppendPermit struct {
 	Valid           atomic.Uint32
 }
 
-// Command is a queued call.
-type Command struct {
-	Body     Op // or an Append, which is as large
-	IsAppend uint32
-	Spare    Handle // what an append queued here is told its entry is called
-}
-
 // deferred is the engine's private side of the command queue.
 type deferred struct {
 	spares   [frontCommands]*entry
 	draining bool
 	verdict  error // of a command queued as its permit was revoked
+	bundles  int   // open, on all NIs
 
 	// What the checks behind the permits found.
-	opsQueued bool // operations may have been queued since the last bundle ended
+	opsQueued bool // operations have had a permit since Front.Eager was set
 	portal    *portal
 	ct        *counter
-	silent    bool // the appends queue no LINK event
+	silent    bool // the appends queue no LINK event, and no low-water mark counts them
+	express   bool // they are use-once entries for the priority list, and qualify
+
+	burst burst
 }
 
-// enterAhead is enter for a call that sends. Queued appends that will queue no event
-// need not hold it up: they are carried out before anything is matched.
-func (e *Engine) enterAhead() {
-	e.lock.acquire()
-	e.catchUpAhead()
-}
-
-func (e *Engine) catchUpAhead() {
-	if d := &e.deferred; d.opsQueued || !d.silent || d.portal.unexpected.Len() > 0 {
-		e.catchUp()
+// catchUp carries out whatever should already have happened.
+func (e *Engine) catchUp() {
+	if e.front.Tail.Load() != e.front.Head || len(e.due) > 0 {
+		e.drain()
 	}
+}
+
+// catchUpAhead is catchUp for a step that only sends, polls or takes events. Inert
+// appends need not hold that up: they are carried out before they could match.
+func (e *Engine) catchUpAhead() {
+	if f := e.front; len(e.due) > 0 || f.Tail.Load() != f.Head && f.Inert == 0 {
+		e.drain()
+	}
+}
+
+// classify sets Front.Inert.
+func (e *Engine) classify() {
+	inert := uint32(0)
+	if d := &e.deferred; d.silent && !d.opsQueued && d.portal.unexpected.Len() == 0 {
+		inert = 1
+	}
+	mem.Publish32(&e.front.Inert, inert)
 }
 
 // drain carries out the queued commands and the due triggers, in order.
@@ -96,54 +111,88 @@ func (e *Engine) drain() {
 		return
 	}
 	d.draining = true
-	for tail := f.Tail.Load(); ; {
-		if len(e.due) > 0 {
-			e.fire()
-		}
-		if f.Head == tail {
-			break
-		}
-		if i := f.Head % frontCommands; f.Commands[i].IsAppend != 0 {
-			e.drainAppend(i)
-		} else {
-			e.drainOp(&f.Commands[i].Body)
-		}
-		mem.Publish32(&f.Head, f.Head+1)
+	tail := f.Tail.Load()
+	if d.burst.permitted && tail != f.Head {
+		d.burst.account(tail-f.Head, sys.Now())
 	}
+	for f.Head != tail {
+		i := f.Head % frontCommands
+		if f.Commands[i].Kind == appendMark {
+			e.drainAppend()
+			continue
+		}
+		done := e.drainOps(f.Commands[i:min(i+tail-f.Head, frontCommands)])
+		mem.Publish32(&f.Head, f.Head+uint32(done))
+		e.fire()
+	}
+	e.fire()
+	e.classify()
 	d.draining = false
 }
 
-func (e *Engine) drainAppend(i uint32) {
-	d := &e.deferred
-	en, a := d.spares[i], e.front.Commands[i].append()
-	if p := d.portal; e.front.Appends.Valid.Load() != 0 && p.roomy() { // the permit has done the checking
-		en.fill(a, p.ni, span(a.ME.Start, a.ME.Length), d.ct)
+// drainAppend carries out the oldest command, which is an append.
+func (e *Engine) drainAppend() {
+	f, d := e.front, &e.deferred
+	i := f.Head % frontCommands
+	en, a, p := d.spares[i], f.Commands[i].asAppend(), d.portal
+	if f.Appends.Valid.Load() != 0 && p.roomy() { // the permit has done the checking
+		en.fill(a, f.Appends.List, p.ni, span(a.ME.Start, a.ME.Length), d.ct)
 		en.enrol(p)
-	} else if err := e.admit(en, a, AnyStyle); err != nil {
-		d.verdict = err
+	} else if d.verdict = e.admitLate(en, *a); d.verdict != nil {
+		mem.Publish32(&f.Head, f.Head+1)
 		return
 	}
 	e.place(en)
 	e.restock(i)
 	if e.afford(objectSize) != nil {
-		e.front.Appends.Valid.Store(0) // so that the next one is refused
+		f.Appends.Valid.Store(0) // so that the next one is refused
+	}
+	mem.Publish32(&f.Head, f.Head+1)
+}
+
+// admitLate is admit for a queued append whose permit no longer vouches for it.
+func (e *Engine) admitLate(en *entry, a Append) error {
+	p := &e.front.Appends
+	a.NI, a.Portal, a.List = p.NI, p.Portal, p.List
+	return e.admit(en, &a, AnyStyle)
+}
+
+// oldestInert returns the oldest command if it is an inert append, or else nil. Another thread
+// may have queued an operation just as its permit was revoked, and be on its way to Sync.
+func (e *Engine) oldestInert() *Append {
+	f := e.front
+	if c := &f.Commands[f.Head%frontCommands]; f.Tail.Load() != f.Head && f.Inert != 0 && c.Kind == appendMark && !e.deferred.draining {
+		return c.asAppend()
+	}
+	return nil
+}
+
+// useIdleRound carries out one inert append, if there is one.
+func (e *Engine) useIdleRound() {
+	if d := &e.deferred; e.oldestInert() != nil {
+		d.draining = true
+		e.drainAppend()
+		d.draining = false
 	}
 }
 
-func (e *Engine) drainOp(o *Op) {
-	if e.repeat(o) {
-		return
+// drainOps carries out some of commands, of which the first is an operation, and returns how many.
+func (e *Engine) drainOps(commands []Op) int {
+	if n := e.repeat(commands); n > 0 {
+		return n
 	}
+	o := &commands[0]
 	if err := e.prepare(o); err != nil {
 		e.deferred.verdict = err
 	} else if s := e.start(o); s != nil && e.congested(s, 1) {
 		e.front.Ops.Valid.Store(0) // so that the next one waits
 	}
+	return 1
 }
 
 func (e *Engine) restock(i uint32) {
 	en := e.newEntry()
-	e.deferred.spares[i], e.front.Commands[i].Spare = en, en.handle
+	e.deferred.spares[i], e.front.Spares[i] = en, en.handle
 }
 
 // revoke precedes any change that could make a permit untrue.
@@ -151,7 +200,8 @@ func (e *Engine) revoke() {
 	e.front.Ops.Valid.Store(0)
 	e.front.Appends.Valid.Store(0)
 	e.catchUp()
-	e.precedent.session = nil
+	e.precedent.session, e.deferred.silent = nil, false
+	e.classify()
 }
 
 // watch counts one more, or one fewer, of those who could see that an append is put off.
@@ -177,20 +227,27 @@ func (e *Engine) Sync() error {
 	return err
 }
 
-// permitOps issues a permit for operations like o, which is now e.next.
+// permitOps issues a permit for operations like o, which is now e.next, if they may wait.
 func (e *Engine) permitOps(o *Op) {
-	op, p := e.next, &e.front.Ops
-	m := op.putMD
-	if m == nil {
-		m = op.getMD
-	}
+	op, p, d := e.next, &e.front.Ops, &e.deferred
+	m, longest := op.descriptor(), op.ni.limits.MsgSize
 	// A volatile source, like an operand, has to be read before the call returns.
-	if op.ni.bundles == 0 || m.options&MDVolatile != 0 || o.Kind > nal.KindAtomic {
+	if m.options&MDVolatile != 0 || o.Kind > nal.KindAtomic {
 		return
 	}
-	e.deferred.opsQueued = true
+	if op.ni.bundles == 0 {
+		if o.Length > longestInBurst || !e.mayBurst() {
+			return
+		}
+		longest = min(longest, longestInBurst)
+	}
+	if p.Depth = min(2*p.Depth, deepestQueue); !d.opsQueued {
+		p.Depth, d.opsQueued = firstQueue, true
+		e.classify()
+	}
+	d.burst.permitted = op.ni.bundles == 0
 	p.Like, p.Extent, p.LastRank = *o, m.region.Len(), op.ni.lastRank()
-	p.MinLength, p.MaxLength = 0, min(op.ni.limits.MsgSize, p.Extent)
+	p.MinLength, p.MaxLength = 0, min(longest, p.Extent)
 	if o.Kind == nal.KindAtomic {
 		p.MinLength, p.MaxLength = o.Length, o.Length
 	}
@@ -212,7 +269,9 @@ func (e *Engine) permitAppends(a *Append, style Style) {
 	}
 	d := &e.deferred
 	d.portal, d.ct = n.portals[a.Portal], e.counters.Get(a.ME.CT)
-	d.silent = a.ME.Options&MELinkDisable != 0 || d.portal.eq == nil
+	d.silent = (a.ME.Options&MELinkDisable != 0 || d.portal.eq == nil) && d.portal.lowWater[a.List].mark == 0
+	d.express = a.List == PriorityList && a.ME.Options&MEUseOnce != 0 && d.portal.qualifies(a.ME.Options)
+	e.classify()
 	if e.deferred.spares[0] == nil {
 		for i := range uint32(frontCommands) {
 			e.restock(i)
@@ -242,10 +301,22 @@ func (e *Engine) Bundle(h Handle, open bool) error {
 }
 
 func (e *Engine) setBundles(n *ni, count int) {
-	mem.Publish32(&e.front.Bundles, e.front.Bundles+uint32(count-n.bundles))
-	if n.bundles = count; count == 0 && e.deferred.opsQueued {
+	e.deferred.bundles += count - n.bundles
+	if n.bundles = count; count == 0 {
+		e.stopQueueingOps()
+	} else {
+		mem.Publish32(&e.front.Eager, 1)
+	}
+}
+
+// stopQueueingOps revokes the operations' permit, and carries out those that are queued.
+func (e *Engine) stopQueueingOps() {
+	d := &e.deferred
+	if d.opsQueued {
 		e.front.Ops.Valid.Store(0)
 		e.catchUp()
-		e.deferred.opsQueued = false
+		d.opsQueued, d.burst.permitted = false, false
+		e.classify()
 	}
+	mem.Publish32(&e.front.Eager, uint32(min(d.bundles, 1)))
 }

@@ -205,10 +205,10 @@ func (e *Engine) route(op *operation) *nal.Session {
 	return op.ni.dev.net.To(op.target)
 }
 
-func (op *operation) countSent() {
-	stats := &op.ni.dev.host.Stats
-	stats[nal.MessagesSent]++
-	stats[nal.BytesSent] += op.Length
+func (n *ni) countSent(messages, bytes uint64) {
+	stats := &n.dev.host.Stats
+	stats[nal.MessagesSent] += messages
+	stats[nal.BytesSent] += bytes
 }
 
 // inject completes op on the spot if it wants no response and s can take it at once.
@@ -216,7 +216,7 @@ func (op *operation) inject(s *nal.Session) bool {
 	if s == nil || op.WantsResponse() || s.Inject(&op.Header, op.Source) != nal.Written {
 		return false
 	}
-	op.countSent()
+	op.ni.countSent(1, op.Length)
 	op.putMD.sent(op.userPtr, op.Length, nal.OK)
 	return true
 }
@@ -233,7 +233,7 @@ func (e *Engine) start(o *Op) *nal.Session {
 
 // send hands op to s, and returns s if op had to be queued.
 func (e *Engine) send(op *operation, s *nal.Session) *nal.Session {
-	op.countSent()
+	op.ni.countSent(1, op.Length)
 	switch d := op.ni.dev; {
 	case s == nil:
 		d.Complete(&op.Msg, nal.Result{Fail: nal.Undeliverable})
@@ -259,8 +259,12 @@ func (e *Engine) congested(s *nal.Session, share uint64) bool {
 // Submit starts a put, get or atomic. If permit is set, the caller is the front's
 // one producer, and may be given a permit for more like it.
 func (e *Engine) Submit(o *Op, permit bool) error {
-	e.enterAhead()
-	err := e.submit(o, permit)
+	e.reenter() // a burst goes on
+	var err error
+	if permit || e.repeat(o.alone()) == 0 {
+		err = e.submit(o, permit)
+	}
+	e.extendBurst()
 	e.leave()
 	return err
 }
@@ -269,19 +273,19 @@ func (e *Engine) Submit(o *Op, permit bool) error {
 func (e *Engine) SubmitAll(ops []Op) (int, error) {
 	e.enter()
 	defer e.leave()
-	for i := range ops {
-		if err := e.submit(&ops[i], false); err != nil {
-			return i, err
+	for done := 0; done < len(ops); e.catchUp() {
+		if n := e.repeat(ops[done:]); n > 0 {
+			done += n
+		} else if err := e.submit(&ops[done], false); err != nil {
+			return done, err
+		} else {
+			done++
 		}
-		e.catchUp()
 	}
 	return len(ops), nil
 }
 
 func (e *Engine) submit(o *Op, permit bool) error {
-	if !permit && e.repeat(o) {
-		return nil
-	}
 	if err := e.prepare(o); err != nil {
 		return err
 	}

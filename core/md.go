@@ -112,11 +112,14 @@ func (m *md) post(kind EventKind, userPtr uintptr, r nal.Result) {
 
 // sent reports that a source of length bytes may be reused.
 func (m *md) sent(userPtr uintptr, length uint64, fail nal.Fail) {
+	if m.showSent(userPtr, length, fail); m.counts(MDCTSend) {
+		m.ct.record(m.options, length, fail)
+	}
+}
+
+func (m *md) showSent(userPtr uintptr, length uint64, fail nal.Fail) {
 	if m.shows(fail) && m.options&MDSendDisable == 0 {
 		m.post(EventSend, userPtr, nal.Result{Length: length, Fail: fail})
-	}
-	if m.counts(MDCTSend) {
-		m.ct.record(m.options, length, fail)
 	}
 }
 

@@ -180,6 +180,7 @@ func (e *Engine) PTLowWater(h Handle, index uint32, list List, mark uint64, user
 		if p.eq == nil {
 			return Errorf(PTEQNeeded, "portal %d has no event queue for the low-water event", index)
 		}
+		e.revoke()
 		p.lowWater[list].mark, p.lowWater[list].userPtr = mark, userPtr
 		p.gauge(list)
 		return nil

@@ -96,7 +96,7 @@ func (e *Engine) engage(transports []nal.Transport) {
 // flush fires what is due, and sends what has been written.
 func (e *Engine) flush() {
 	for e.wrote = true; e.wrote || len(e.due) > 0; {
-		e.catchUp()
+		e.catchUpAhead()
 		e.wrote = false                       // unless a transport delivers something that makes the engine send
 		for i := 0; i < len(e.engaged); i++ { // one may engage another
 			e.engaged[i].Flush()
@@ -118,8 +118,9 @@ func (e *Engine) round() (worked bool) {
 	}
 	if worked || e.wrote {
 		e.flush()
-	} else {
-		e.catchUp()
+	} else if e.front.Tail.Load() != e.front.Head || len(e.due) > 0 {
+		e.catchUpAhead()
+		e.useIdleRound()
 	}
 	return worked
 }
@@ -186,6 +187,9 @@ func (e *Engine) nudge() {
 // sleep lets go of the lock until a transport has work, another thread has news,
 // or the deadline. It reports whether a transport had. No other thread is sleeping.
 func (e *Engine) sleep(deadline sys.Time) (worked bool) {
+	if deadline = min(deadline, e.beforeSleep()); e.wrote {
+		e.flush()
+	}
 	for _, t := range e.transports {
 		due := t.Arm()
 		if due == 0 {
@@ -198,7 +202,7 @@ func (e *Engine) sleep(deadline sys.Time) (worked bool) {
 	e.sleeping, e.kicked = true, false
 	e.leave()
 	e.poller.Wait(&e.ready, deadline)
-	e.enter()
+	e.reenter()
 	e.sleeping = false
 	if worked = e.poller.Finish(&e.ready); worked {
 		e.workedRounds++
@@ -227,12 +231,12 @@ func (e *Engine) share() {
 func (e *Engine) giveWay() {
 	e.leave()
 	e.lock.giveWay()
-	e.enter()
+	e.reenter()
 }
 
 // pause lets go of the lock for about d.
 func (e *Engine) pause(d time.Duration) {
 	e.leave()
 	sys.Pause(d)
-	e.enter()
+	e.reenter()
 }

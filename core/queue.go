@@ -236,7 +236,7 @@ func (q *queue) take(events []Event, shared bool) (n int, dropped bool) {
 // It returns EQEmpty if there are none, and EQDropped
 // with the events if earlier ones were overwritten.
 func (e *Engine) EQTake(handles []Handle, events []Event, least uint64, timeout uint32) (which, n int, err error) {
-	e.enter()
+	e.enterAhead()
 	w := e.waiterPool.Get()
 	which, n, err = e.takeEvents(w, handles, events, least, timeout)
 	e.freeWaiter(w)

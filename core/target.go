@@ -168,6 +168,7 @@ func (d *device) accept(s *nal.Session, h *nal.Header, carried int) (*delivery, 
 		dl.item.Value, dl.item.Key = dl, key
 		p.unexpected.Append(&dl.item)
 		n.headers++
+		mem.Publish32(&d.e.front.Inert, 0)
 		en.headers++
 	}
 	return dl, nal.OK

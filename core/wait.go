@@ -123,7 +123,7 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 	e.waiters = append(e.waiters, w)
 	e.showPresence()
 	e.watch(1)
-	e.catchUp()
+	e.catchUpAhead()
 	w.since = 0
 	for spin := true; ; {
 		switch {
@@ -236,7 +236,7 @@ func (e *Engine) yield() sys.Time {
 	sys.Yield()
 	now := sys.Now()
 	taken := asks && sys.Preemptions() != switches // the clock alone would blame others for a hypervisor's pause
-	e.enter()
+	e.reenter()
 	switch {
 	case now-before >= hoggedYield && (taken || !asks):
 		e.yieldsLeft, e.hoggedUntil = 0, now+hoggedTime
@@ -271,7 +271,7 @@ func (e *Engine) follow(w *waiter, deadline sys.Time) {
 		sys.SleepOn(&w.state, asleep, deadline)
 	}
 	w.state.Store(active)
-	if e.enter(); hogged {
+	if e.reenter(); hogged {
 		e.hoggedUntil = now + hoggedTime
 	}
 }

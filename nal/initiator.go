@@ -24,6 +24,15 @@ func (s *Session) Inject(h *Header, payload mem.Region) Outcome {
 	return outcome
 }
 
+// Clear returns the channel, if until the next call to the session any request of up
+// to longest bytes that wants no response can be written straight to it. Otherwise it returns nil.
+func (s *Session) Clear() (channel Channel, longest uint64) {
+	if s.backlog.head != nil || s.failure != nil || s.withheld > 0 || len(s.shut) > 0 || !s.used {
+		return nil, 0
+	}
+	return s.channel, s.limits.Eager
+}
+
 // Send takes m, and reports whether it had to be queued, or its short payload kept back.
 // Sink.Complete is called
 // for it exactly once, perhaps before Send returns. m.Flags has FlagRespond if the

@@ -63,10 +63,22 @@ int PtlLEAppend(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_le_t *le, ptl_l
     return le && handle ? append(ni, pt, &(ptl_me_t)WIDEN(le), list, user_ptr, PTL_LIST_STYLE, handle) : ENGINE(refuseNull);
 }
 
+CROSSING int append_me(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_list_t list, void *user_ptr,
+                       ptl_handle_me_t *handle)
+{
+    return me && handle ? append(ni, pt, me, list, user_ptr, PTL_MATCH_STYLE, handle) : ENGINE(refuseNull);
+}
+
 int PtlMEAppend(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_list_t list, void *user_ptr,
                 ptl_handle_me_t *handle)
 {
-    return me && handle ? append(ni, pt, me, list, user_ptr, PTL_MATCH_STYLE, handle) : ENGINE(refuseNull);
+    ptl_handle_me_t spare;
+    if (LIKELY(me && handle) && begin_alone(&ptl_sharing.first_producing)) {
+        if (queue_append(ni, pt, me, list, user_ptr, PTL_MATCH_STYLE, &spare))
+            return publish_append(ALONE, spare, handle);
+        end_producing(ALONE, 0);
+    }
+    return append_me(ni, pt, me, list, user_ptr, handle);
 }
 
 int PtlXAppend(ptlx_append_t *appends, ptl_size_t count, ptl_size_t *done) { return ENGINE(entryAppendAll, appends, count, done); }
@@ -105,7 +117,11 @@ int PtlMESearch(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_s
 
 /* Defines an operation and its triggered twin. */
 #define OPERATION(name, op, ...)                     \
-    int Ptl##name(__VA_ARGS__) { return SUBMIT(op); } \
+    int Ptl##name(__VA_ARGS__)                        \
+    {                                                 \
+        RETURN_IF_QUEUED_ALONE(op)                    \
+        return submit(&op);                           \
+    }                                                 \
     int PtlTriggered##name(__VA_ARGS__, TRIGGER) { return ENGINE(triggerOp, &op, WHEN); }
 
 OPERATION(Put, OP(PTLX_PUT, ack, NULL, FROM_SOURCE, NO_SINK, PLAIN),
@@ -119,7 +135,7 @@ OPERATION(FetchAtomic, OP(PTLX_FETCH_ATOMIC, 0, NULL, FROM_SOURCE, TO_SINK, COMB
 OPERATION(Swap, OP(PTLX_SWAP, 0, operand, FROM_SOURCE, TO_SINK, COMBINING),
           SINK, SOURCE, ptl_size_t length, TARGET, ptl_hdr_data_t hdr_data, const void *operand, ATOMIC)
 
-int PtlXStart(const ptlx_op_t *op) { return op ? SUBMIT(*op) : ENGINE(refuseNull); }
+int PtlXStart(const ptlx_op_t *op) { return op ? submit(op) : ENGINE(refuseNull); }
 int PtlXSubmit(const ptlx_op_t *ops, ptl_size_t count, ptl_size_t *done) { return ENGINE(submitAll, (ptlx_op_t *)ops, count, done); }
 int PtlStartBundle(ptl_handle_ni_t ni) { return ENGINE(bundle, ni, 1); }
 int PtlEndBundle(ptl_handle_ni_t ni) { return ENGINE(bundle, ni, 0); }

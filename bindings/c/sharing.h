@@ -40,14 +40,6 @@ INLINE int begin_alone(int *flag)
     return 0;
 }
 
-/* Keeps this thread's earlier stores ahead of its later loads, as other threads see them. */
-INLINE void fence_if_shared(void)
-{
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (ACQUIRE(ptl_front.shared))
-        __atomic_thread_fence(__ATOMIC_SEQ_CST);
-}
-
 /* One thread at a time queues commands and is given permits. */
 enum role { NO_ROLE, ALONE, LOCKED };
 
@@ -58,6 +50,14 @@ INLINE enum role begin_producing(void)
     return ACQUIRE(ptl_sharing.first_producing) || __atomic_exchange_n(&ptl_sharing.producing, 1, __ATOMIC_ACQUIRE)
                ? NO_ROLE
                : LOCKED;
+}
+
+/* Keeps a producer's earlier stores ahead of its later loads, as other threads see them. */
+INLINE void fence_if_shared(void)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (!LIKELY(!ACQUIRE(ptl_front.shared)))
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
 INLINE int end_producing(enum role role, int code)

@@ -7,20 +7,23 @@
 
 /* ---- Queueing commands under the engine's permits: see core.Front. ---- */
 
-/* Returns the place for the next command, or NULL if the queue is full. */
-INLINE struct ptl_command *next_command(void)
-{
-    uint32_t tail = ptl_front.tail;
-    return LIKELY(tail - ACQUIRE(ptl_front.head) < PTL_FRONT_COMMANDS) ? &ptl_front.commands[tail % PTL_FRONT_COMMANDS] : NULL;
-}
+/* Reports whether fewer than depth commands wait. */
+INLINE int has_room(uint32_t depth) { return LIKELY(ptl_front.tail - ACQUIRE(ptl_front.head) < depth); }
+
+INLINE union ptl_command *next_command(void) { return &ptl_front.commands[ptl_front.tail % PTL_FRONT_COMMANDS]; }
 
 /* Publishes that command, and reports whether its permit still stood afterwards. */
 INLINE int publish(const uint32_t *valid)
 {
     RELEASE(ptl_front.tail, ptl_front.tail + 1);
     fence_if_shared();
-    return ACQUIRE(*valid);
+    return LIKELY(ACQUIRE(*valid));
 }
+
+/* The crossings stay out of line, so that the shortcuts save no registers for them. */
+#define CROSSING static __attribute__((noinline))
+
+CROSSING int drain_commands(enum role role) { return end_producing(role, ENGINE(drainCommands)); }
 
 INLINE int op_permitted(const ptlx_op_t *op)
 {
@@ -30,67 +33,89 @@ INLINE int op_permitted(const ptlx_op_t *op)
                        (op->kind ^ like->kind) | (op->ack_req ^ like->ack_req) | (op->operation ^ like->operation) |
                        (op->datatype ^ like->datatype);
     return LIKELY(!differs) && LIKELY(op->length >= p->min_length) && LIKELY(op->length <= p->max_length) &&
-           LIKELY((op->put_offset | op->get_offset) <= p->extent - op->length) && LIKELY(op->target.rank <= p->last_rank);
+           LIKELY((op->put_offset | op->get_offset) <= p->extent - op->length) && LIKELY(op->target.rank <= p->last_rank) &&
+           has_room(p->depth);
 }
 
-/* Starts the operation that an expression describes. Naming it each time lets the
- * compiler build it only where it is needed, from registers. */
-#define SUBMIT(what)                                                                                 \
-    __extension__({                                                                                  \
-        enum role role = ACQUIRE(ptl_front.bundles) ? begin_producing() : NO_ROLE;                   \
-        struct ptl_command *queued = role && LIKELY(ACQUIRE(ptl_front.ops.valid)) ? next_command() : NULL; \
-        int code;                                                                                    \
-        if (LIKELY(queued) && op_permitted(&(what))) {                                               \
-            queued->body.op = (what);                                                                \
-            queued->is_append = 0;                                                                   \
-            code = publish(&ptl_front.ops.valid) ? PTL_OK : drain_commands();                        \
-        } else {                                                                                     \
-            code = cross_with_op(&(what), role);                                                     \
-        }                                                                                            \
-        end_producing(role, code);                                                                   \
-    })
+/* Returns from the caller if the operation that an expression describes can be queued. Naming
+ * it twice lets the compiler build it only where it is needed, from registers. */
+#define RETURN_IF_QUEUED(role, what)                                                                \
+    if (LIKELY(ACQUIRE(ptl_front.ops.valid)) && op_permitted(&(what))) {                            \
+        next_command()->op = (what);                                                                \
+        return publish(&ptl_front.ops.valid) ? end_producing(role, PTL_OK) : drain_commands(role); \
+    }
 
-/* The crossings stay out of line, so that the shortcuts save no registers for them. */
-#define CROSSING static __attribute__((noinline))
-
-CROSSING int drain_commands(void) { return ENGINE(drainCommands); }
-CROSSING int cross_with_op(const ptlx_op_t *op, enum role role) { return ENGINE(submit, (ptlx_op_t *)op, role); }
-
-CROSSING int cross_with_append(ptlx_append_t *a, enum ptl_style style, enum role role, ptl_handle_any_t *handle)
+/* Starts an operation on any thread. */
+CROSSING int submit(const ptlx_op_t *op)
 {
-    int code = ENGINE(entryAppend, a, style, role);
+    enum role role = ACQUIRE(ptl_front.eager) ? begin_producing() : NO_ROLE;
+    if (role)
+        RETURN_IF_QUEUED(role, *op)
+    return end_producing(role, ENGINE(submit, (ptlx_op_t *)op, role));
+}
+
+/* Precedes submit. With the role known, and nothing else to do, it takes half the instructions. */
+#define RETURN_IF_QUEUED_ALONE(what)                                                   \
+    if (ACQUIRE(ptl_front.ops.valid) && begin_alone(&ptl_sharing.first_producing)) {   \
+        RETURN_IF_QUEUED(ALONE, what)                                                  \
+        end_producing(ALONE, 0);                                                       \
+    }
+
+/* Writes an append into the next command if it may, and reports whether it has. */
+INLINE int queue_append(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_list_t list, void *user_ptr,
+                        enum ptl_style style, ptl_handle_any_t *spare)
+{
+    const struct ptl_append_permit *p = &ptl_front.appends;
+    if (!LIKELY(ACQUIRE(p->valid) && ni == p->ni && list == p->list && pt == p->pt_index && me->options == p->options &&
+                me->ct_handle == p->ct && style == p->style && has_room(PTL_FRONT_COMMANDS)))
+        return 0;
+    union ptl_command *queued = next_command();
+    queued->append.me = *me;
+    queued->append.user_ptr = user_ptr;
+    queued->op.kind = PTL_APPEND_MARK;
+    *spare = ptl_front.spares[ptl_front.tail % PTL_FRONT_COMMANDS];
+    return 1;
+}
+
+CROSSING int drain_append(enum role role, ptl_handle_any_t spare, ptl_handle_any_t *handle)
+{
+    int code = drain_commands(role);
     if (code == PTL_OK)
-        *handle = a->handle;
+        *handle = spare;
     return code;
 }
 
+/* Publishes the append that queue_append has named spare. */
+INLINE int publish_append(enum role role, ptl_handle_any_t spare, ptl_handle_any_t *handle)
+{
+    if (!publish(&ptl_front.appends.valid) || !LIKELY(!ACQUIRE(ptl_front.watched)))
+        return drain_append(role, spare, handle);
+    *handle = spare;
+    return end_producing(role, PTL_OK);
+}
+
+/* Appends on any thread. */
 INLINE int append(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_list_t list, void *user_ptr,
                   enum ptl_style style, ptl_handle_any_t *handle)
 {
-    const struct ptl_append_permit *p = &ptl_front.appends;
+    ptl_handle_any_t spare;
     enum role role = begin_producing();
-    struct ptl_command *queued = role && ACQUIRE(p->valid) ? next_command() : NULL;
-    if (!queued || ni != p->ni || list != p->list || pt != p->pt_index || me->options != p->options ||
-        me->ct_handle != p->ct || style != p->style)
-        return end_producing(role, cross_with_append(&(ptlx_append_t){*me, user_ptr, ni, pt, 0, list}, style, role, handle));
-    ptlx_append_t *a = &queued->body.append;
-    a->me = *me;
-    a->user_ptr = user_ptr;
-    a->ni = ni;
-    a->pt_index = pt;
-    a->ptl_list = list;
-    queued->is_append = 1;
-    ptl_handle_any_t result = queued->spare;
-    int code = publish(&p->valid) && !ACQUIRE(ptl_front.watched) ? PTL_OK : drain_commands();
+    if (role && queue_append(ni, pt, me, list, user_ptr, style, &spare))
+        return publish_append(role, spare, handle);
+    ptlx_append_t a = {*me, user_ptr, ni, pt, 0, list};
+    int code = ENGINE(entryAppend, &a, style, role);
     if (code == PTL_OK)
-        *handle = result;
+        *handle = a.handle;
     return end_producing(role, code);
 }
 
 /* ---- Reading queues and counters: see core.QueueView and core.CounterView. ---- */
 
 /* Reports whether the engine has nothing to do before a read. */
-INLINE int settled(void) { return ACQUIRE(ptl_front.head) == ACQUIRE(ptl_front.tail) && !ACQUIRE(ptl_front.aborted); }
+INLINE int settled(void)
+{
+    return (ACQUIRE(ptl_front.inert) || ACQUIRE(ptl_front.head) == ACQUIRE(ptl_front.tail)) && !ACQUIRE(ptl_front.aborted);
+}
 
 INLINE struct ptl_queue_view *queue_view(ptl_handle_eq_t eq) { return &ptl_front.queues[eq % PTL_FRONT_VIEWS]; }
 
@@ -130,8 +155,8 @@ INLINE int take_event(const ptl_handle_eq_t *eqs, unsigned size, ptl_event_t *ev
 INLINE int read_counter(ptl_handle_ct_t ct, ptl_size_t test, ptl_ct_event_t *event)
 {
     struct ptl_counter_view *view = &ptl_front.counters[ct % PTL_FRONT_VIEWS];
-    /* Outside bundles only appends are queued, and those count nothing. */
-    int current = ACQUIRE(ptl_front.bundles) ? settled() : !ACQUIRE(ptl_front.aborted);
+    /* Outside bundles and bursts only appends are queued, and those count nothing. */
+    int current = ACQUIRE(ptl_front.eager) ? settled() : !ACQUIRE(ptl_front.aborted);
     if (!ct || !event || !current || ACQUIRE(view->handle) != ct)
         return 0;
     ptl_ct_event_t count;

@@ -105,6 +105,13 @@ func (t *Table[T]) Remove(h Handle) {
 	}
 }
 
+// Rename frees h, which is live, and returns a new name for what it named.
+func (t *Table[T]) Rename(h Handle) Handle {
+	v := t.slot(h).value
+	t.Remove(h)
+	return t.Add(v)
+}
+
 // All yields the live objects, which may be removed meanwhile.
 func (t *Table[T]) All() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
