@@ -1,6 +1,7 @@
 """The C examples print what they should."""
 
 import re
+import signal
 import subprocess
 
 import pytest
@@ -27,6 +28,18 @@ def test_hello_ends_if_its_put_fails(build_dir, monkeypatch):
     done = subprocess.run([build_dir / "bin/portals-hello"], capture_output=True, text=True, timeout=60, check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert "no NAL but self" in done.stderr
+
+
+def test_a_ranks_failure_is_seen_even_if_sigchld_was_ignored(build_dir, monkeypatch):
+    monkeypatch.setenv("PTL_NALS", "nonsense")
+    done = subprocess.run(
+        [build_dir / "bin/portals-counter"],
+        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN),
+        capture_output=True,
+        timeout=60,
+        check=False,
+    )
+    assert done.returncode == 1
 
 
 def test_demo(example, nal):

@@ -25,6 +25,8 @@ void job_check(int code, const char *call)
 /* The parent only waits. It exits at the first failure, and its children with it. */
 static ptl_rank_t fork_ranks(unsigned ranks)
 {
+    pid_t parent = getpid();
+    signal(SIGCHLD, SIG_DFL); /* if it were ignored, wait would learn no status */
     for (ptl_rank_t rank = 0; rank < ranks; rank++) {
         pid_t child = fork();
         if (child < 0) {
@@ -32,13 +34,17 @@ static ptl_rank_t fork_ranks(unsigned ranks)
             exit(EXIT_FAILURE);
         }
         if (child == 0) {
-            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+                _exit(EXIT_FAILURE);
             return rank;
         }
     }
-    for (int status; wait(&status) > 0;)
+    for (int status; wait(&status) > 0;) {
+        if (WIFSIGNALED(status))
+            psignal(WTERMSIG(status), "a rank died");
         if (status != 0)
             exit(EXIT_FAILURE);
+    }
     exit(EXIT_SUCCESS);
 }
 
