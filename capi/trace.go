@@ -10,6 +10,7 @@ import (
 
 	"portals/capi/backtrace"
 	"portals/nal/settings"
+	"portals/nal/sys"
 )
 
 // startTracing obeys PTL_BACKTRACE: tracebacks include C frames, and SIGQUIT prints
@@ -19,7 +20,7 @@ func startTracing() {
 		return
 	}
 	if !backtrace.Enable() {
-		_, _ = unix.Write(2, []byte("portals: PTL_BACKTRACE shows only Go frames: this build lacks GCC's libbacktrace\n"))
+		_, _ = fmt.Fprintln(sys.StandardError{}, "portals: PTL_BACKTRACE shows only Go frames: this build lacks GCC's libbacktrace")
 	}
 	requests := make(chan os.Signal, 1)
 	signal.Notify(requests, unix.SIGQUIT)
@@ -28,7 +29,7 @@ func startTracing() {
 		for range requests {
 			text := make([]byte, most)
 			text = text[:runtime.Stack(text, true)]
-			_, _ = unix.Write(2, fmt.Appendf(nil, "portals: the threads of process %d\n\n%s\n", os.Getpid(), text))
+			_, _ = fmt.Fprintf(sys.StandardError{}, "portals: the threads of process %d\n\n%s\n", os.Getpid(), text)
 		}
 	}()
 }

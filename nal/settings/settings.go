@@ -48,6 +48,9 @@ var nals = []string{"shm", "verbs", "tcp", "udp"}
 // NALs returns the NALs that can be chosen, best first.
 func NALs() []string { return slices.Clone(nals) }
 
+// HasFallback reports whether another NAL is enabled after the one named.
+func (v *Values) HasFallback(name string) bool { return slices.Index(v.NALs, name) < len(v.NALs)-1 }
+
 // MinTimeout is the least that PTL_TIMEOUT can be.
 const MinTimeout = 100 * time.Millisecond
 

@@ -122,8 +122,8 @@ func (c *conn) givesWay(cause error) bool {
 		h.Log.Warn("cannot pass shared memory; resume this user's stopped processes, or raise ulimit -n",
 			"peer", c.session.Peer, "reason", cause)
 	}
-	dialled, nals := c.segmentFD >= 0, h.Settings.NALs
-	return dialled && nals[len(nals)-1] != limits.Name
+	dialled := c.segmentFD >= 0
+	return dialled && h.Settings.HasFallback(limits.Name)
 }
 
 func (c *conn) greet(rights []byte) error {

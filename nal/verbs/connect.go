@@ -82,7 +82,7 @@ func (t *transport) dial(c *link.Conn) (link.Pipe, error) {
 	}
 	p := t.newPipe(id)
 	p.conn = c
-	if nals := t.host.Settings.NALs; len(nals) > 0 && nals[len(nals)-1] != name {
+	if t.host.Settings.HasFallback(name) {
 		t.setDeadline(p, now+min(answerTimeout, t.host.Settings.Timeout/4))
 	}
 	return p, nil
