@@ -3,8 +3,8 @@ package nal
 import "portals/nal/mem"
 
 // CacheSize is how much a transfer can touch and still expect to find in a cache: a
-// quarter of a usual last level, which other buffers and cores share. By `portals-perf
-// stream:128K,256K`, whose windows are 8 and 16 MiB.
+// quarter of a usual last level, which other buffers and cores share. Uncached stores
+// make a piped stream over 4 MiB a fifth slower, and one over 16 MiB twice as fast.
 const CacheSize = 8 << 20
 
 // burst follows the long messages that go one way in data frames, from when there are

@@ -21,7 +21,7 @@ import (
 )
 
 // Matching first would make `portals-perf pingpong:64K stream:64K` a fifth slower. Longer
-// fragments gain nothing, and keep the reader waiting for the first.
+// fragments gain little, and keep the reader waiting for the first.
 var limits = nal.Limits{Name: "shm", Eager: blockSize, Fragment: 32 << 10}
 
 const (
