@@ -48,9 +48,9 @@ func (s *Session) Send(m *Msg) (queued bool) {
 		return false
 	}
 	if s.backlog.head == nil && s.control.Len() == 0 {
-		if outcome, withheld := s.write(m); outcome != Full {
-			s.written(m, outcome, withheld)
-			return withheld
+		if outcome, how := s.write(m); outcome != Full {
+			s.written(m, outcome, how)
+			return how == asWithheld
 		}
 	}
 	s.backlog.push(m)
@@ -62,27 +62,42 @@ func (s *Session) Backlog() uint64 { return s.backlog.weight }
 
 func (s *Session) sendBacklog() {
 	for s.backlog.head != nil {
-		outcome, withheld := s.write(s.backlog.head)
+		outcome, how := s.write(s.backlog.head)
 		if outcome == Full {
 			return
 		}
-		s.written(s.backlog.pop(), outcome, withheld)
+		s.written(s.backlog.pop(), outcome, how)
 	}
 }
 
+// form is how a request travels.
+type form uint8
+
+const (
+	asShort    form = iota // with its payload
+	asLong                 // as a header alone
+	asWithheld             // likewise, but only because of the congestion map
+)
+
+// goesAlone reports whether m, which is past the eager limit, travels with its payload all the same.
+func (s *Session) goesAlone(m *Msg) bool {
+	return m.Length <= s.limits.Lone && m.Kind == KindPut && m.Flags&FlagUnreliable == 0 &&
+		s.longCalls == 0 && len(s.shut) == 0 && s.idler.Idle()
+}
+
 // write tries to put m's request in the channel, and records the call.
-func (s *Session) write(m *Msg) (outcome Outcome, withheld bool) {
+func (s *Session) write(m *Msg) (Outcome, form) {
 	switch {
-	case m.Length > s.limits.Eager:
-		return s.writeCall(call{busy: true, msg: m}, true), false
+	case m.Length > s.limits.Eager && !s.goesAlone(m):
+		return s.writeCall(call{busy: true, msg: m}, true), asLong
 	case s.withholds(&m.Header):
-		return s.writeCall(call{busy: true, msg: m, withheld: true}, true), true
+		return s.writeCall(call{busy: true, msg: m, withheld: true}, true), asWithheld
 	case s.withheld > 0:
-		return Full, false
+		return Full, asShort
 	case m.WantsResponse():
-		return s.writeCall(call{busy: true, msg: m}, false), false
+		return s.writeCall(call{busy: true, msg: m}, false), asShort
 	}
-	return s.channel.Write(&m.Header, m.Source), false
+	return s.channel.Write(&m.Header, m.Source), asShort
 }
 
 func (s *Session) writeCall(c call, long bool) Outcome {
@@ -122,16 +137,16 @@ func (s *Session) writeCall(c call, long bool) Outcome {
 }
 
 // written tells the sink how far write got with m.
-func (s *Session) written(m *Msg, outcome Outcome, withheld bool) {
+func (s *Session) written(m *Msg, outcome Outcome, how form) {
 	if outcome == Faulted {
 		s.host.Sink.Complete(m, Result{Fail: Segv})
 		return
 	}
 	s.used = true
 	switch {
-	case withheld:
+	case how == asWithheld:
 		s.host.Stats[PutsWithheld]++
-	case m.Length > s.limits.Eager:
+	case how == asLong:
 	case !m.WantsResponse():
 		s.host.Sink.Complete(m, Result{Length: m.Length})
 	case m.Kind != KindGet:

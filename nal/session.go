@@ -28,6 +28,7 @@ type Session struct {
 	host    *Host
 	channel Channel
 	direct  Direct // nil if the channel is not one
+	idler   Idler  // likewise
 	limits  Limits
 	failure error // why the session is over, or nil
 	used    bool  // a frame has been written
@@ -53,10 +54,11 @@ type Session struct {
 	scratch Header
 }
 
-// NewSession starts a session over ch, which may also be a Direct.
+// NewSession starts a session over ch, which may also be a Direct or an Idler.
 func NewSession(h *Host, peer Addr, ch Channel, limits Limits) *Session {
 	direct, _ := ch.(Direct)
-	s := &Session{Peer: peer, host: h, channel: h.traced(ch, peer), direct: direct, limits: limits}
+	idler, _ := ch.(Idler)
+	s := &Session{Peer: peer, host: h, channel: h.traced(ch, peer), direct: direct, idler: idler, limits: limits}
 	if h.Sessions == nil {
 		h.Sessions = make(map[*Session]struct{})
 	}

@@ -16,11 +16,14 @@ func (s *Session) receiveRequest(h *Header, payload []byte) error {
 		return s.receiveLong(h, payload)
 	}
 	// A swap's payload also holds an operand, which the engine checks.
-	carried := h.Length
-	if h.Kind == KindGet {
+	carried, limit := h.Length, s.limits.Eager
+	switch h.Kind {
+	case KindGet:
 		carried = 0
+	case KindPut:
+		limit = max(limit, s.limits.Lone)
 	}
-	if n := uint64(len(payload)); h.Length > s.limits.Eager || n < carried || n > carried && h.Kind != KindSwap ||
+	if n := uint64(len(payload)); h.Length > limit || n < carried || n > carried && h.Kind != KindSwap ||
 		h.Kind.Fetches() && !h.WantsResponse() {
 		return violation(h, "a malformed request")
 	}

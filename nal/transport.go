@@ -180,6 +180,9 @@ type Channel interface {
 	Recall()
 }
 
+// Idler is a Channel that knows whether the peer has taken nearly all that was written.
+type Idler interface{ Idle() bool }
+
 // Limits describes a Channel.
 type Limits struct {
 	// Name is the transport's, as in PTL_NALS.
@@ -187,6 +190,9 @@ type Limits struct {
 	// Eager is the length up to which a payload travels with its header. It is at
 	// least Ordered, and is the same at both ends.
 	Eager uint64
+	// Lone takes Eager's place for a put while the channel, which must be an Idler, is
+	// idle: a round trip then costs more than the copies. It is zero or above Eager.
+	Lone uint64
 	// Fragment is the most payload in one data frame.
 	Fragment uint64
 	// Remote says that payload is dear, so none is sent to a portal known to be disabled.

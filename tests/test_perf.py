@@ -73,6 +73,10 @@ def test_every_workload_runs_in_threads(program):
     assert {(row["ranks"], row["threads"]) for row in results} == {(2, 3)}
 
 
+def test_long_messages_in_short_pieces_arrive_whole(program, nal):
+    assert len(rows(program, "pingpong-strided:70001+3,250K,300K")) == 3
+
+
 def test_table(program):
     heading, row = run(program, "pingpong:4K").stdout.splitlines()
     assert heading.split()[:3] == ["workload", "size", "transport"]

@@ -162,7 +162,7 @@ func TestAHoleFailsOnlyItsOperation(t *testing.T) {
 
 func TestUnmappingASourceInFlightFailsOnlyItsOperation(t *testing.T) {
 	// The shorter is one frame, so the target would be done with it before it heard more.
-	for _, size := range []int{2 * link.Eager, naltest.MaxLength} {
+	for _, size := range []int{link.Lone + link.Eager, naltest.MaxLength} {
 		for _, kind := range []nal.Kind{nal.KindPut, nal.KindGet} {
 			each(t, func(t *testing.T, j *naltest.Loopback, _ string) { unmapInFlight(t, j, kind, size) })
 		}

@@ -25,6 +25,9 @@ import (
 const (
 	// Eager is the longest payload that travels with its request.
 	Eager = 32 << 10
+	// Lone takes its place for a put on an idle link. That halves the time of
+	// `portals-perf pingpong:64K`, but would add a quarter to that of a stream.
+	Lone = maxCopied
 	// DefaultCredit is how many bytes a peer may send beyond those acknowledged.
 	DefaultCredit = 4 << 20
 	// DefaultReceiveCap bounds what an endpoint holds of frames and datagrams that

@@ -17,7 +17,7 @@ func victim(t *testing.T, datagrams bool) (w *world, n, peer *node, check func()
 	witness := naltest.NewWitness(t)
 	n.Host.Sink, peer.dead = witness, true
 	for _, kind := range []nal.Kind{nal.KindPut, nal.KindGet} {
-		for _, length := range []uint64{8, Eager + 1} {
+		for _, length := range []uint64{8, Lone + 1} {
 			witness.Send(n.e.links[peer.Host.Addr].session, kind, length, nal.FlagRespond)
 		}
 	}

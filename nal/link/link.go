@@ -60,12 +60,11 @@ type streams struct {
 func (e *Endpoint) newLink(peer nal.Addr) *Link {
 	l := &Link{e: e, peer: peer, streams: streams{stamp: e.newStamp(), log: sendLog{pool: &e.blocks}}}
 	var channel nal.Channel = l
-	if e.config.Channel != nil {
-		channel = e.config.Channel(l)
+	limits := nal.Limits{Name: e.config.Name, Eager: Eager, Lone: Lone, Fragment: maxLent, Remote: true, Lossy: e.config.Lossy}
+	if e.config.Channel != nil { // it moves long payloads without copying them
+		channel, limits.Lone = e.config.Channel(l), 0
 	}
-	l.session = nal.NewSession(e.host, peer, channel, nal.Limits{
-		Name: e.config.Name, Eager: Eager, Fragment: maxLent, Remote: true, Lossy: e.config.Lossy,
-	})
+	l.session = nal.NewSession(e.host, peer, channel, limits)
 	e.links[peer] = l
 	return l
 }
@@ -84,6 +83,9 @@ func (l *Link) Pipe() Pipe {
 func (l *Link) attached() bool { return l.conn != nil && l.conn.state == attached }
 
 func (l *Link) unacknowledged() bool { return l.failure == nil && l.owedEnd > l.log.start }
+
+// Idle is nal.Idler's. A response or two may just have been written.
+func (l *Link) Idle() bool { return l.log.size() < smallBlock }
 
 // unsent returns the bytes that an attached link's pipe has yet to take.
 func (l *Link) unsent() uint64 { return l.log.end - l.conn.sent }

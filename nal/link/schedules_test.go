@@ -24,8 +24,10 @@ func TestSchedules(t *testing.T) {
 				t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 					w := newWorld(t, uint64(seed), carrier == "datagram")
 					w.runSchedule()
-					for i, n := range w.nodes[0].Host.Stats {
-						seen[i] += n
+					for _, node := range w.nodes {
+						for i, n := range node.Host.Stats {
+							seen[i] += n
+						}
 					}
 					ran++
 				})

@@ -54,7 +54,7 @@ func TestALongPutThatHasFailedDoesNotSucceedAtItsTarget(t *testing.T) {
 	eachCarrier(t, func(t *testing.T, w *world) {
 		a, b := w.pair("PTL_TIMEOUT=8")
 		b.Room = 1000
-		op := a.put(b, 2*Eager)
+		op := a.put(b, Lone+1)
 		w.runUntil(time.Second, func() bool { return a.e.links[b.Host.Addr].log.size() > b.Room })
 		w.holdUp(a, b, time.Minute)
 		w.pass(time.Minute)

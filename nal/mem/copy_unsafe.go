@@ -130,18 +130,13 @@ func (r Region) CopyFrom(src Region) bool {
 }
 
 // Readable reports whether every page of r can be read now.
-func (r Region) Readable() bool {
-	for s := range r.Segments() {
-		if !Guard(s.touchPages) {
-			return false
-		}
-	}
-	return true
-}
+func (r Region) Readable() bool { return Guard(r.touchPages) }
 
-func (s Segment) touchPages() {
-	for at := s.Base; at < s.Base+uintptr(s.Len); at = at&^(smallestPage-1) + smallestPage {
-		touch(Pointer[byte](at))
+func (r Region) touchPages() {
+	for s := range r.Segments() {
+		for at := s.Base; at < s.Base+uintptr(s.Len); at = at&^(smallestPage-1) + smallestPage {
+			touch(Pointer[byte](at))
+		}
 	}
 }
 

@@ -38,6 +38,11 @@ func (r Region) Base() uintptr { return r.base }
 // Contiguous reports whether r is certain to be one segment.
 func (r Region) Contiguous() bool { return r.vec == nil }
 
+// FinerThan reports whether r is part of a scattered region whose mean segment is shorter than n.
+func (r Region) FinerThan(n uint64) bool {
+	return r.vec != nil && r.vec.ends[len(r.vec.ends)-1] < n*uint64(len(r.vec.ends))
+}
+
 // Start returns the address of r's first byte, or of where it would be.
 func (r Region) Start() uintptr {
 	if r.vec == nil {

@@ -23,6 +23,10 @@ const (
 	// rate at 1 MiB a time. Without pacing, longer writes stream a fifth faster.
 	maxWrite      = 260 << 10
 	maxLocalWrite = 2 << 20
+	// minPiece is the mean length of iovecs below which a further copy costs less than
+	// the kernel's work on each, in lists of at least manyPieces: `portals-perf pingpong-strided`.
+	minPiece   = 256
+	manyPieces = 32
 	// readRounds bounds the reads from one socket before others get their turn.
 	readRounds = 4
 )
@@ -74,6 +78,28 @@ func (t *transport) segmentList() []mem.Segment {
 		t.segments = make([]mem.Segment, 0, maxSegments)
 	}
 	return t.segments
+}
+
+// joinFine returns a copy of list in one segment, if its pieces are many and short. Otherwise,
+// or if that faults, it returns list.
+func (t *transport) joinFine(list []mem.Segment) []mem.Segment {
+	if len(list) < manyPieces {
+		return list
+	}
+	var total uint64
+	for _, s := range list {
+		total += s.Len
+	}
+	if total >= minPiece*uint64(len(list)) || !mem.Guard(func() {
+		joined := t.joined[:0]
+		for _, s := range list {
+			joined = append(joined, s.Bytes()...)
+		}
+		t.joined = joined
+	}) {
+		return list
+	}
+	return mem.Of(t.joined).AppendSegments(list[:0])
 }
 
 func (s *socket) ready(events uint32) {
@@ -135,7 +161,7 @@ func (s *socket) readOnce() (n int, more bool) {
 	ahead := s.t.readBuffer()
 	var errno unix.Errno
 	direct := 0
-	if landing.Len() > 0 {
+	if fine := landing.FinerThan(minPiece); landing.Len() > 0 && !fine {
 		list := s.t.segmentList()
 		for segment := range landing.Segments() {
 			if list, direct = append(list, segment), direct+int(segment.Len); len(list) == maxSegments-1 {
@@ -145,7 +171,7 @@ func (s *socket) readOnce() (n int, more bool) {
 		ahead = ahead[:headAhead]
 		n, errno = receiveInto(s.fd, mem.Of(ahead).AppendSegments(list))
 	} else {
-		if s.conn.ExpectsBulk() {
+		if s.conn.ExpectsBulk() && !fine {
 			ahead = ahead[:peekAhead]
 		}
 		n, errno = receive(s.fd, ahead)
@@ -178,7 +204,7 @@ func (s *socket) Push() {
 		if len(list) == 0 {
 			return
 		}
-		switch n, errno := send(s.fd, list); errno {
+		switch n, errno := send(s.fd, s.t.joinFine(list)); errno {
 		case 0:
 			s.conn.Advance(n)
 		case unix.EINTR:

@@ -41,6 +41,7 @@ type transport struct {
 	// Every socket uses these in turn.
 	buffer   []byte
 	segments []mem.Segment
+	joined   []byte // see joinFine
 }
 
 // Open listens at h.Addr.
