@@ -47,7 +47,7 @@ static bool spoil(ptl_event_t *event, ptl_event_t *repeated)
         event->ni_fail_type = PTL_NI_UNDELIVERABLE;
     if (ack && flawed("doubled event"))
         *repeated = *event;
-    return !(ack && flawed("lost event"));
+    return !(ack && event->mlength != sizeof(uint64_t) && flawed("lost event")); /* an atomic's would show in the count */
 }
 
 int PtlEQPoll(const ptl_handle_eq_t *eqs, unsigned count, ptl_time_t timeout, ptl_event_t *event, unsigned *which)

@@ -3,15 +3,20 @@
 #include "soak.h"
 
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 static int hosts[HOSTS], home; /* namespaces; the switch is at home */
 static int control;            /* a socket at home */
+static pid_t gateway;          /* a process there */
 
 __attribute__((format(printf, 1, 2))) static void shell(const char *format, ...)
 {
@@ -33,6 +38,7 @@ static int new_namespace(void)
 {
     int fd = unshare(CLONE_NEWNET) ? -1 : open("/proc/self/ns/net", O_RDONLY);
     REQUIRE(fd >= 0, "cannot make a network namespace: %m");
+    write_to("/proc/sys/net/ipv4/icmp_ratelimit", "%u", 0); /* so that udp hears at once of a process that has gone */
     return fd;
 }
 
@@ -43,12 +49,12 @@ static void make_host(int h)
     hosts[h] = new_namespace();
     shell("ip link add name eth0 address 02:00:00:00:00:0%d type veth peer name port%d netns /proc/self/fd/%d;"
           "ip address add 192.0.2.1%d/24 dev eth0; ip link set eth0 up; ip link set lo up", h, h, home, h);
-    /* With no ARP a cut is silence, and with no limit on ICMP udp hears at once of a rank that has gone. */
+    /* With no ARP, a cut is silence. */
     for (int other = 0; other < HOSTS; other++)
         shell("ip neighbour add 192.0.2.1%d lladdr 02:00:00:00:00:0%d dev eth0", other, other);
-    write_to("/proc/sys/net/ipv4/icmp_ratelimit", "%u", 0);
+    shell("ip neighbour add 192.0.2.1 lladdr 02:00:00:00:00:09 dev eth0");
     enter(home);
-    shell("ip link set port%d master switch up", h);
+    shell("ip link set port%d master switch up; ip neighbour add 192.0.2.1%d lladdr 02:00:00:00:00:0%d dev switch", h, h, h);
 }
 
 void make_hosts(void)
@@ -59,7 +65,7 @@ void make_hosts(void)
             "cannot make a user namespace: %m");
     home = new_namespace();
     control = socket(AF_INET, SOCK_DGRAM, 0);
-    shell("ip link add name switch up type bridge");
+    shell("ip link add name switch address 02:00:00:00:00:09 up type bridge; ip address add 192.0.2.1/24 dev switch; ip link set lo up");
     for (int h = 0; h < HOSTS; h++)
         make_host(h);
     setenv("PTL_IFACE_NAME", "eth0", 1);
@@ -71,6 +77,33 @@ pid_t start_on_host(int r, void (*body)(void))
     pid_t pid = start_rank(r, body);
     enter(home);
     return pid;
+}
+
+void stop_gateway(void)
+{
+    if (gateway) {
+        kill(gateway, SIGKILL);
+        waitpid(gateway, NULL, 0);
+    }
+}
+
+void restart_gateway(void)
+{
+    char self[PATH_MAX], command[PATH_MAX + 16], line[256];
+    int ready[2];
+    stop_gateway();
+    REQUIRE(realpath("/proc/self/exe", self) && pipe2(ready, O_CLOEXEC) == 0, "starting a gateway: %m");
+    snprintf(command, sizeof command, "%s/portals", dirname(self));
+    if ((gateway = start_child()) == 0) {
+        unsetenv("PTL_ROUTES");
+        dup2(ready[1], STDOUT_FILENO);
+        execl(command, command, "router", "--json", "--iface=switch", NULL);
+        REQUIRE(false, "running %s: %m", command);
+    }
+    close(ready[1]);
+    REQUIRE(read(ready[0], line, sizeof line) > 0, "the gateway does not start");
+    close(ready[0]);
+    setenv("PTL_ROUTES", "192.0.2.8/29 via 192.0.2.1", 1);
 }
 
 void plug(int host, bool in)

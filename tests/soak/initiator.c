@@ -241,7 +241,7 @@ void completed(struct initiator *self, const ptl_event_t *event)
     op->awaited &= ~(1u << event->type);
     if (event->ni_fail_type != PTL_NI_OK) {
         const struct member *peer = &world->members[t.target];
-        bool excused = !current(t) || (!t.sure && (peer->life > 1 || peer->outages || me()->outages));
+        bool excused = !current(t) || (!t.sure && (world->routed || peer->life > 1 || peer->outages || me()->outages));
         REQUIRE(excused && event->ni_fail_type == PTL_NI_UNDELIVERABLE, "%s of %lu bytes with rank %d has %s", name,
                 op->call.length, t.target, PtlXFailName(event->ni_fail_type));
         op->failed = true;

@@ -15,16 +15,23 @@ void *shared_memory(size_t size)
     return memory;
 }
 
-pid_t start_rank(int number, void (*body)(void))
+pid_t start_child(void)
 {
     fflush(stdout);
+    setenv("PTL_KEY", "soak", 0); /* so that no key file is made */
     pid_t pid = fork();
     REQUIRE(pid >= 0, "forking: %m");
+    if (pid == 0)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return pid;
+}
+
+pid_t start_rank(int number, void (*body)(void))
+{
+    pid_t pid = start_child();
     if (pid > 0)
         return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     rank = number;
-    setenv("PTL_KEY", "soak", 0); /* so that no key file is made */
     OK(PtlInit());
     body();
     PtlFini();

@@ -25,7 +25,8 @@ extern int rank; /* -1 in the supervisor */
 /* Zeroed memory that all ranks forked later share. */
 void *shared_memory(size_t size);
 
-/* Forks a rank, which does not outlive the supervisor. */
+/* Each forks a process that does not outlive the supervisor. */
+pid_t start_child(void);
 pid_t start_rank(int number, void (*body)(void));
 
 /* Reaps the ranks that have ended, each of which must have succeeded, and counts them. */

@@ -1,9 +1,10 @@
-/* Usage: soak SECONDS SEED [PATIENCE], with the NALs in PTL_NALS.
+/* Usage: soak [-g] [-p PATIENCE] SECONDS SEED, with the NALs in PTL_NALS.
  *
  * Eight ranks exchange checked traffic while they are stopped, killed and restarted, or
  * close and reopen, at the same address or a new one. With tcp or udp they live on four
  * hosts, whose cables are pulled and whose connections are reset. If PTL_TIMEOUT is set, in
- * whole seconds, some stops and cuts outlast it.
+ * whole seconds, some stops and cuts outlast it. With -g the hosts meet through a gateway,
+ * which is killed and restarted too.
  *
  * No operation may take PATIENCE seconds longer than that explains, every pair must find
  * each other again, and the ranks that are never killed must not grow. */
@@ -21,11 +22,13 @@ enum {
     OUTAGE_SPACING = 8, /* timeouts */
 };
 
-enum { STOPS, KILLS, REOPENINGS, CUTS, RESETS, OUTAGES, DISTURBANCES };
+enum { STOPS, KILLS, REOPENINGS, CUTS, RESETS, GATEWAYS, OUTAGES, DISTURBANCES };
+static const char *const names[] = {"stops", "kills", "reopenings", "cuts", "resets", "gateway_restarts", "outages"};
 
 struct world *world;
 static pid_t pids[RANKS];
-static bool networked, over_tcp;
+static bool networked;
+static int kinds[DISTURBANCES], kind_count; /* of disturbance, that chance chooses from */
 static unsigned timeout, hang; /* in ticks */
 static unsigned disturbances[DISTURBANCES];
 
@@ -115,8 +118,7 @@ static int choose_disturbance(void)
         next_outage = world->tick + OUTAGE_SPACING * timeout;
         return OUTAGES;
     }
-    unsigned kinds = over_tcp ? RESETS + 1 : networked ? CUTS + 1 : CUTS;
-    return (int)(chosen++ < kinds ? chosen - 1 : draw(kinds));
+    return kinds[chosen++ < (unsigned)kind_count ? chosen - 1 : draw(kind_count)];
 }
 
 static void disturb(void)
@@ -138,6 +140,9 @@ static void disturb(void)
         break;
     case RESETS:
         reset_connections(r % HOSTS);
+        break;
+    case GATEWAYS:
+        restart_gateway();
         break;
     default:
         outage(r);
@@ -170,23 +175,38 @@ static void run_phase(unsigned phase, double end)
         check_growth(r, pids[r], phase > WARM_UP);
 }
 
+static void set_up_network(const char *nals)
+{
+    bool over_tcp = strcasestr(nals, "tcp");
+    networked = over_tcp || strcasestr(nals, "udp");
+    REQUIRE(networked || !world->routed, "a gateway needs tcp or udp");
+    bool possible[] = {[CUTS] = networked, [RESETS] = over_tcp, [GATEWAYS] = world->routed};
+    for (int kind = 0; kind < OUTAGES; kind++)
+        if (kind < CUTS || possible[kind])
+            kinds[kind_count++] = kind;
+    networked ? make_hosts() : (void)setenv("PTL_IFACE_NAME", "lo", 1);
+    if (world->routed)
+        restart_gateway();
+}
+
 int main(int argc, char **argv)
 {
     const char *nals = getenv("PTL_NALS"), *timeout_text = getenv("PTL_TIMEOUT");
-    int seconds = argc == 3 || argc == 4 ? atoi(argv[1]) : 0;
-    REQUIRE(seconds > 0 && nals, "usage: PTL_NALS=NAL,... soak SECONDS SEED [PATIENCE]");
-    timeout = timeout_text ? (unsigned)atoi(timeout_text) * TICKS_PER_SECOND : 0;
-    /* A triggered operation may wait out one timeout before it fires, and another after. */
-    hang = (argc == 4 ? (unsigned)atoi(argv[3]) * TICKS_PER_SECOND : PATIENCE) + 3 * timeout;
-    over_tcp = strcasestr(nals, "tcp");
-    networked = over_tcp || strcasestr(nals, "udp");
-    networked ? make_hosts() : (void)setenv("PTL_IFACE_NAME", "lo", 1);
-
+    unsigned patience = PATIENCE;
+    int option;
     world = shared_memory(sizeof *world);
+    while ((option = getopt(argc, argv, "gp:")) == 'g' || option == 'p')
+        option == 'g' ? (void)(world->routed = true) : (void)(patience = (unsigned)atoi(optarg) * TICKS_PER_SECOND);
+    int seconds = option < 0 && argc == optind + 2 ? atoi(argv[optind]) : 0;
+    REQUIRE(seconds > 0 && nals, "usage: PTL_NALS=NAL,... soak [-g] [-p PATIENCE] SECONDS SEED");
+    timeout = timeout_text ? (unsigned)atoi(timeout_text) * TICKS_PER_SECOND : 0;
+    hang = patience + 3 * timeout; /* a triggered operation may wait out one before it fires, and another after */
     world->tick = 1;
-    seed_with(world->seed = strtoull(argv[2], NULL, 0));
+    seed_with(world->seed = strtoull(argv[optind + 1], NULL, 0));
     fill_randomly(world->pattern, PATTERN);
-    printf("soaking %s for %d s with seed %lu\n", nals, seconds, world->seed);
+    set_up_network(nals);
+
+    printf("soaking %s%s for %d s with seed %lu\n", nals, world->routed ? " through a gateway" : "", seconds, world->seed);
     for (int r = 0; r < RANKS; r++)
         launch(r);
     for (int r = 0; r < RANKS; r++)
@@ -198,9 +218,11 @@ int main(int argc, char **argv)
     world->over = true;
     for (int left = RANKS, waited = 0; left > 0; left -= reap(), usleep(TICK_US))
         REQUIRE(++waited < PATIENCE, "%d ranks do not exit", left);
-    printf("passed: operations %lu, unexpected %lu, triggered %lu, bundled %lu, failed %lu, ", tally(SUCCEEDED) + tally(FAILED),
+    stop_gateway();
+    printf("passed: operations %lu, unexpected %lu, triggered %lu, bundled %lu, failed %lu", tally(SUCCEEDED) + tally(FAILED),
            tally(UNEXPECTED), tally(TRIGGERED), tally(BUNDLED), tally(FAILED));
-    printf("stops %u, kills %u, reopenings %u, cuts %u, resets %u, outages %u\n", disturbances[STOPS], disturbances[KILLS],
-           disturbances[REOPENINGS], disturbances[CUTS], disturbances[RESETS], disturbances[OUTAGES]);
+    for (int kind = 0; kind < DISTURBANCES; kind++)
+        printf(", %s %u", names[kind], disturbances[kind]);
+    puts("");
     return 0;
 }

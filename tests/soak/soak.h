@@ -34,6 +34,7 @@ struct member {
 
 extern struct world {
     uint64_t seed;
+    bool routed;
     atomic_uint tick; /* the supervisor's clock, which stands still if the whole job does */
     /* While this is not zero, ranks send only what it takes to have an answer from every peer. */
     atomic_uint roll_call;
@@ -83,6 +84,8 @@ void arrived(const ptl_event_t *);
 enum { HOSTS = 4 };
 void make_hosts(void);
 pid_t start_on_host(int r, void (*body)(void));
+void restart_gateway(void); /* from its first call on, all traffic goes through one */
+void stop_gateway(void);
 void plug(int host, bool in);
 void reset_connections(int host);
 

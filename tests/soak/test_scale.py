@@ -57,4 +57,4 @@ def test_a_server_with_2000_peers(build_dir, nal):
 
 
 def test_a_map_of_a_million_ranks(build_dir):
-    assert costs(build_dir / "bin/scale", "map", 1_000_000)["private_bytes"] < 12
+    assert costs(build_dir / "bin/scale", "map", 1_000_000)["private_bytes"] < 10

@@ -21,14 +21,19 @@ def soak(build_dir, nals, *arguments, **env):
     return result
 
 
-@pytest.mark.parametrize(
-    ("nals", "spared"), [("shm", {"cuts", "resets"}), ("tcp", set()), ("udp", {"resets"}), ("shm,tcp", set())]
-)
-def test_soak(build_dir, nals, spared):
-    result = soak(build_dir, nals, 5, 1, PTL_TIMEOUT="3")
+def spared(result):
+    """The kinds of traffic and disturbance that a run, which must have passed, went without."""
     assert result.returncode == 0, result.stdout + result.stderr
-    counts = dict(re.findall(r"(\w+) (\d+)", result.stdout.split("passed:")[1]))
-    assert {name for name, count in counts.items() if count == "0"} - {"failed"} == spared
+    return set(re.findall(r"(\w+) 0\b", result.stdout.split("passed:")[1])) - {"failed"}
+
+
+def test_soak(build_dir, nal):
+    impossible = {"shm": {"cuts", "resets"}, "tcp": set(), "udp": {"resets"}}[nal]
+    assert spared(soak(build_dir, nal, 5, 1, PTL_TIMEOUT="4")) == impossible | {"gateway_restarts"}
+
+
+def test_soak_through_a_gateway(build_dir):
+    assert spared(soak(build_dir, "shm,tcp", "-g", 3, 1)) == {"outages"}
 
 
 @pytest.mark.parametrize(
@@ -51,7 +56,8 @@ def test_soak(build_dir, nals, spared):
 )
 def test_the_soak_finds_a_planted_flaw(build_dir, flaw, finding):
     seconds = 1 if "grown" in finding else 300  # it stops at the first finding
-    patience = [2] if "hangs" in finding else []
-    result = soak(build_dir, "shm", seconds, 1, *patience, FLAW=flaw, LD_PRELOAD=build_dir / "lib/libsoak-flaws.so")
+    patience = ["-p2"] if "hangs" in finding else []
+    result = soak(build_dir, "shm", *patience, seconds, 1, FLAW=flaw, LD_PRELOAD=build_dir / "lib/libsoak-flaws.so")
     assert result.returncode == 1
-    assert re.search(finding, result.stderr), result.stdout + result.stderr
+    first = re.search(r"soak: rank .*", result.stderr)[0]  # the others follow from it
+    assert re.search(finding, first), result.stdout + result.stderr
