@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import floor, log10
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -133,6 +134,8 @@ def plot(curves: list[Curve], path: Path) -> None:
         if workload in TALLIES:
             axes.set(xscale="log", ylim=(50e-9, max(axes.get_ylim()[1], 5e-6)))
         else:
+            low, high = axes.get_ylim()
+            axes.set_ylim(10 ** floor(log10(low)), high)
             axes.set_xscale("symlog", base=2, linthresh=1)
             largest = max(size_of(row) for curve in group for row in curve.times)
             axes.set(xticks=[size for size in (0, *(32**n for n in range(1, 6))) if size <= largest], xlim=(0, largest))
