@@ -1,6 +1,7 @@
 package match
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -111,5 +112,41 @@ func TestViewsThatAreNoLongerUsedMakeRoom(t *testing.T) {
 	}
 	if passed := search(maxViews); passed != 0 {
 		t.Errorf("a search still passes %d headers", passed)
+	}
+}
+
+// The worst masks are random over all 64 bits, so that none can share a table.
+func BenchmarkWorstMasks(b *testing.B) {
+	const items = 10_000
+	for _, masks := range []int{1, 8, 16, 100, items} {
+		random, things := rand.New(rand.NewPCG(1, 2)), make([]*thing, items)
+		for id := range things {
+			things[id] = newThing(id, Pattern{Key{Bits: random.Uint64()}, Key{Bits: random.Uint64()}})
+			things[id].item.Ignore = things[id%masks].item.Ignore
+		}
+		run := func(name string, add, take func(x *thing)) {
+			b.Run(fmt.Sprint(name, "/", masks), func(b *testing.B) {
+				for _, x := range things {
+					x.item = Item[thing]{Value: x, Pattern: x.item.Pattern}
+					add(x)
+				}
+				step := func() { x := things[random.IntN(items)]; take(x); add(x) }
+				for range 100 {
+					step()
+				}
+				for b.Loop() {
+					step()
+				}
+			})
+		}
+		var posted Posted[thing]
+		run("posted", func(x *thing) { posted.Append(&x.item) }, func(x *thing) {
+			posted.Remove(&posted.Find(x.item.Key, func(y *thing) bool { return y == x }).item)
+		})
+		var unexpected Unexpected[thing]
+		run("headers", func(x *thing) { unexpected.Append(&x.item) }, func(x *thing) {
+			unexpected.Each(&x.item.Pattern, func(y *thing) bool { return y != x })
+			unexpected.Remove(&x.item)
+		})
 	}
 }
