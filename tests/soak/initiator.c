@@ -241,9 +241,11 @@ void completed(struct initiator *self, const ptl_event_t *event)
     op->awaited &= ~(1u << event->type);
     if (event->ni_fail_type != PTL_NI_OK) {
         const struct member *peer = &world->members[t.target];
-        bool excused = !current(t) || (!t.sure && (world->routed || peer->life > 1 || peer->outages || me()->outages));
-        REQUIRE(excused && event->ni_fail_type == PTL_NI_UNDELIVERABLE, "%s of %lu bytes with rank %d has %s", name,
-                op->call.length, t.target, PtlXFailName(event->ni_fail_type));
+        bool unnoticed = !t.sure && (world->routed || peer->life > 1 || peer->outages || me()->outages);
+        bool lost = event->ni_fail_type == PTL_NI_UNDELIVERABLE && (!current(t) || unnoticed);
+        bool early = event->ni_fail_type == PTL_NI_DROPPED && !current(t); /* for the next life, which had posted nothing yet */
+        REQUIRE(lost || early, "%s of %lu bytes with rank %d has %s, in %s era", name, op->call.length, t.target,
+                PtlXFailName(event->ni_fail_type), current(t) ? "this" : "an earlier");
         op->failed = true;
     } else if (event->type != PTL_EVENT_SEND) {
         REQUIRE(event->mlength == op->call.length, "%s has %lu of %lu bytes", name, event->mlength, op->call.length);
