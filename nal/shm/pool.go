@@ -12,7 +12,7 @@ const (
 	// maxHeld is the most blocks that may be on their way to one peer.
 	maxHeld = 16
 	// warmBlocks are used in turn, so that a block has left the reader's cache before it
-	// is written again. That makes a ping-pong of 4 to 128 KiB a quarter faster.
+	// is written again. That makes `portals-perf stream:64K pingpong:1M` up to a tenth faster.
 	warmBlocks = 32
 	// firstSweep is how many blocks are touched before idle peers give theirs back.
 	firstSweep = 4 * maxHeld
