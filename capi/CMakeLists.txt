@@ -20,7 +20,7 @@ if(NOT PORTALS_HAVE_LIBBACKTRACE)
   string(APPEND tags ,nolibbacktrace)
 endif()
 
-include(signal_table.cmake)
+include(runtime.cmake)
 
 # Go knows what is out of date, so this always runs.
 add_custom_target(portals-engine ALL

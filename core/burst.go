@@ -17,7 +17,7 @@ const (
 
 	// The first permit lets few operations wait, so that the target can begin, and each
 	// later one twice as many. By `portals-perf stream stream-bundle`.
-	firstQueue, deepestQueue = 8, 32
+	firstQueue, deepestQueue = 8, 16
 
 	// Queueing an operation is worth a delay of queueingWorth. One that crosses earns
 	// crossingEarns, so a program that keeps leaving its bursts stranded loses a few

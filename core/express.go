@@ -2,6 +2,7 @@ package core
 
 import (
 	"math"
+	"runtime/debug"
 
 	"portals/core/match"
 	"portals/nal"
@@ -23,6 +24,7 @@ type precedent struct {
 	md      Handle
 	target  Process // as the user named it
 	named   Process // the bits of that which count
+	run     nal.Run
 }
 
 func (p *precedent) set(o *Op, op *operation, s *nal.Session) {
@@ -34,43 +36,65 @@ func (p *precedent) set(o *Op, op *operation, s *nal.Session) {
 	}
 }
 
-// repeat carries out as many of ops as can go as the precedent did, and returns how many.
+// covers reports whether o, of at most longest bytes, can go as the precedent did.
+func (p *precedent) covers(o *Op, longest uint64) bool {
+	return o.Kind == nal.KindPut && o.PutMD == p.md && (o.Target^p.target)&p.named == 0 && o.Ack == NoAck &&
+		o.Length <= longest && p.source.region.Holds(o.PutOffset, o.Length)
+}
+
+// repeat carries out some of the first of ops if they can go as the precedent did, and returns how many.
 func (e *Engine) repeat(ops []Op) (n int) {
-	p := &e.precedent
+	p, o := &e.precedent, &ops[0]
 	if p.session == nil {
 		return 0
 	}
+	m, h := p.source, &p.header
 	channel, longest := p.session.Clear()
-	if channel == nil {
+	if longest = min(longest, m.ni.limits.MsgSize); channel == nil || o.Portal >= portalCount || !p.covers(o, longest) {
 		return 0
 	}
-	m, h := p.source, &p.header
-	if m.ct != nil && !m.ct.triggers.empty() { // what one put fires goes ahead of the next
-		ops = ops[:1]
-	}
-	longest = min(longest, m.ni.limits.MsgSize)
+	var outcome nal.Outcome
 	var bytes uint64
-	for ; n < len(ops); n++ {
-		o := &ops[n]
-		if o.Kind != nal.KindPut || o.PutMD != p.md || (o.Target^p.target)&p.named != 0 || o.Ack != NoAck ||
-			o.Portal >= portalCount || o.Length > longest || !m.region.Holds(o.PutOffset, o.Length) {
-			break
-		}
-		h.MatchBits, h.HdrData, h.Offset, h.Length, h.Portal = o.MatchBits, o.HdrData, o.RemoteOffset, o.Length, uint16(o.Portal)
-		if channel.Write(h, m.region.Slice(o.PutOffset, o.Length)) != nal.Written {
-			break
-		}
-		if bytes += o.Length; m.eq != nil {
-			m.showSent(o.UserPtr, o.Length, nal.OK)
-		}
+	if h.Portal, e.wrote = uint16(o.Portal), true; len(ops) > 1 {
+		n, bytes = p.pack(ops, min(longest, nal.LongestInRun))
 	}
-	if e.wrote = true; n > 0 {
-		m.ni.countSent(uint64(n), bytes)
-		if m.counts(MDCTSend) {
-			m.ct.recordSuccesses(m.options, uint64(n), bytes)
-		}
+	if n > 0 {
+		outcome = p.run.Send(channel, h)
+	} else {
+		h.MatchBits, h.HdrData, h.Offset, h.Length = o.MatchBits, o.HdrData, o.RemoteOffset, o.Length
+		n, bytes, outcome = 1, o.Length, channel.Write(h, m.region.Slice(o.PutOffset, o.Length))
+	}
+	if outcome != nal.Written {
+		return 0
+	}
+	m.ni.countSent(uint64(n), bytes)
+	for i := 0; i < n && m.eq != nil; i++ {
+		m.showSent(ops[i].UserPtr, ops[i].Length, nal.OK)
+	}
+	if m.counts(MDCTSend) {
+		m.ct.recordSuccesses(m.options, uint64(n), bytes)
 	}
 	return n
+}
+
+// pack adds the first of ops to the run for as long as it can, and returns how many, and their bytes.
+func (p *precedent) pack(ops []Op, longest uint64) (n int, bytes uint64) {
+	m := p.source
+	// What one put's count fires must go ahead of the next put.
+	if ops[0].Length > longest || !m.region.Contiguous() || m.options&MDUnreliable != 0 || m.ct != nil && !m.ct.triggers.empty() {
+		return 0, 0
+	}
+	mem.Guard(func() {
+		for base, portal, room := m.region.Base(), ops[0].Portal, true; room && n < len(ops); n++ {
+			o := &ops[n]
+			if o.Portal != portal || !p.covers(o, longest) {
+				return
+			}
+			room = p.run.Add(o.MatchBits, o.HdrData, o.RemoteOffset, mem.Segment{Base: base + uintptr(o.PutOffset), Len: o.Length})
+			bytes += o.Length
+		}
+	})
+	return n, bytes
 }
 
 // qualifies reports whether puts to p's entries with these options can go express.
@@ -97,52 +121,75 @@ func (e *Engine) oldestQueued(p *portal, k match.Key) *entry {
 
 // Deliver implements nal.Sink.
 func (d *device) Deliver(s *nal.Session, h *nal.Header, payload []byte) {
-	e := d.e
-	e.catchUpAhead()
-	var en *entry
-	var p *portal
-	key := keyOf(s, h)
+	d.e.catchUpAhead()
 	if n := d.nis[h.Flags&nal.FlagsNI]; n != nil && h.Kind == nal.KindPut && h.Portal < portalCount {
-		if p = n.portals[h.Portal]; p != nil && !p.disabled && (!p.flowControl || !p.eq.full()) {
-			if list := &p.lists[PriorityList]; list.Len() > 0 {
-				if en = list.Oldest(key); en == nil {
-					en = list.Find(key, func(*entry) bool { return true })
-				}
-			}
-			if en == nil {
-				en = e.oldestQueued(p, key)
-			}
+		if p := n.portals[h.Portal]; p != nil && !p.disabled && d.express(p, s, h, &payload) {
+			return
 		}
 	}
-	if en == nil || !en.express || en.uid != UIDAny && en.uid != s.UID || !en.region.Holds(h.Offset, h.Length) ||
-		!en.region.Slice(h.Offset, h.Length).StoreContiguous(payload) {
-		d.deliver(s, h, payload)
-		return
-	}
-	if h.WantsResponse() {
-		s.Respond(h, nal.Result{Length: h.Length, Offset: h.Offset}, mem.Region{})
-	}
-	d.host.Stats[nal.MessagesReceived]++
-	d.host.Stats[nal.BytesReceived] += h.Length
-	if en.options&(MECommDisable|MESuccessDisable) == 0 {
-		if ev := p.eq.begin(); ev != nil {
-			ev.echo(h)
-			ev.Start, ev.UserPtr, ev.MLength = en.region.Base()+uintptr(h.Offset), en.userPtr, h.Length
-			ev.Initiator, ev.UID, ev.Kind, ev.List, ev.Fail = Process(key.Source), s.UID, EventPut, PriorityList, nal.OK
-			p.eq.commit()
+	d.deliver(s, h, payload)
+}
+
+// express carries out the put h, and those that follow it in a run. If it reports false, h
+// and payload are a put that it has left untouched. It is mem.Guard written out, once for all.
+func (d *device) express(p *portal, s *nal.Session, h *nal.Header, payload *[]byte) (done bool) {
+	storing := false
+	debug.SetPanicOnFault(true)
+	defer func() {
+		if storing {
+			mem.Contain(recover())
 		}
+	}()
+	e, list := d.e, &p.lists[PriorityList]
+	for key := keyOf(s, h); !p.flowControl || !p.eq.full(); key.Bits = h.MatchBits {
+		var en *entry
+		if list.Len() > 0 {
+			if en = list.Oldest(key); en == nil {
+				en = list.Find(key, func(*entry) bool { return true })
+			}
+		}
+		if en == nil {
+			en = e.oldestQueued(p, key)
+		}
+		if en == nil || !en.express || en.uid != UIDAny && en.uid != s.UID || !en.region.Holds(h.Offset, h.Length) {
+			break
+		}
+		storing = true
+		mem.StoreUnguarded(en.region.Base()+uintptr(h.Offset), *payload)
+		if storing = false; h.WantsResponse() {
+			s.Respond(h, nal.Result{Length: h.Length, Offset: h.Offset}, mem.Region{})
+		}
+		d.host.Stats[nal.MessagesReceived]++
+		d.host.Stats[nal.BytesReceived] += h.Length
+		if en.options&(MECommDisable|MESuccessDisable) == 0 {
+			if ev := p.eq.begin(); ev != nil {
+				ev.echo(h)
+				ev.Start, ev.UserPtr, ev.MLength = en.region.Base()+uintptr(h.Offset), en.userPtr, h.Length
+				ev.Initiator, ev.UID, ev.Kind, ev.List, ev.Fail = Process(key.Source), s.UID, EventPut, PriorityList, nal.OK
+				p.eq.commit()
+			}
+		}
+		if en.options&MECTComm != 0 && en.ct != nil {
+			en.ct.record(en.options, h.Length, nal.OK)
+		}
+		if f := e.front; en.state == entryWaiting {
+			en.handle = e.entries.Rename(en.handle)
+			f.Spares[f.Head%frontCommands] = en.handle
+			mem.Publish32(&f.Head, f.Head+1)
+		} else if en.options&MEUseOnce != 0 {
+			p.entries--
+			list.Remove(&en.item)
+			p.gauge(PriorityList)
+			e.freeEntry(en)
+		}
+		if !s.InRun() || len(e.due) > 0 {
+			return true
+		}
+		next, ok := s.Following(h)
+		if !ok {
+			return true
+		}
+		*payload = next
 	}
-	if en.options&MECTComm != 0 && en.ct != nil {
-		en.ct.record(en.options, h.Length, nal.OK)
-	}
-	if f := e.front; en.state == entryWaiting {
-		en.handle = e.entries.Rename(en.handle)
-		f.Spares[f.Head%frontCommands] = en.handle
-		mem.Publish32(&f.Head, f.Head+1)
-	} else if en.options&MEUseOnce != 0 {
-		p.entries--
-		p.lists[PriorityList].Remove(&en.item)
-		p.gauge(PriorityList)
-		e.freeEntry(en)
-	}
+	return false
 }

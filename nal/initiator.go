@@ -27,7 +27,7 @@ func (s *Session) Inject(h *Header, payload mem.Region) Outcome {
 // Clear returns the channel, if until the next call to the session any request of up
 // to longest bytes that wants no response can be written straight to it. Otherwise it returns nil.
 func (s *Session) Clear() (channel Channel, longest uint64) {
-	if s.backlog.head != nil || s.failure != nil || s.withheld > 0 || len(s.shut) > 0 || !s.used {
+	if s.backlog.head != nil || s.failure != nil || s.withheld > 0 || len(s.shut) > 0 || !s.used || s.host.tracing {
 		return nil, 0
 	}
 	return s.channel, s.limits.Eager

@@ -45,6 +45,7 @@ type Session struct {
 	longCalls  int
 
 	// As target.
+	run     []byte               // the records that are left of the run being received
 	inbound map[uint32]*Transfer // by the peer's cookie, widened for a quicker map
 
 	congestion
@@ -103,6 +104,9 @@ func (s *Session) Receive(h *Header, payload []byte) error {
 	}
 	switch {
 	case h.Kind == KindPut && h.Flags&(FlagRespond|FlagLong) == 0 && h.Length == uint64(len(payload)):
+		if h.Op == opRun {
+			return s.receiveRun(h, payload)
+		}
 		s.host.Sink.Deliver(s, h, payload) // the commonest frame needs no more checks
 		return nil
 	case h.Kind.IsRequest():

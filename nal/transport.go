@@ -85,6 +85,8 @@ type Host struct {
 	// Relayed, if set, takes the KindRelay frames, as Session.Receive takes others.
 	Relayed func(s *Session, h *Header, payload []byte) error
 
+	inRun Header // the put of a run that is being delivered
+
 	tracing bool // see StartLog
 }
 

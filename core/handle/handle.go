@@ -69,20 +69,27 @@ func (t *Table[T]) Add(v *T) Handle {
 	if t.live++; 2*t.live > len(t.slots) {
 		t.grow()
 	}
+	return t.issue(v)
+}
+
+func (t *Table[T]) issue(v *T) Handle {
 	for {
 		h := Make(t.kind, t.next)
 		t.next++
-		if len(t.quarantine) > 0 {
-			if _, held := t.quarantine[h]; held {
-				delete(t.quarantine, h)
-				continue
-			}
-		}
-		if s := t.slot(h); s.value == nil {
+		if s := t.slot(h); (len(t.quarantine) == 0 || !t.release(h)) && s.value == nil {
 			s.handle, s.value = h, v
 			return h
 		}
 	}
+}
+
+// release ends h's quarantine, and reports whether it was in it.
+//
+//go:noinline
+func (t *Table[T]) release(h Handle) bool {
+	_, held := t.quarantine[h]
+	delete(t.quarantine, h)
+	return held
 }
 
 // grow doubles the table. Handles that differed in their low bits still do.
@@ -109,7 +116,8 @@ func (t *Table[T]) Remove(h Handle) {
 func (t *Table[T]) Rename(h Handle) Handle {
 	v := t.slot(h).value
 	t.Remove(h)
-	return t.Add(v)
+	t.live++
+	return t.issue(v)
 }
 
 // All yields the live objects, which may be removed meanwhile.

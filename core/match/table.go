@@ -29,9 +29,11 @@ func (t *table[T]) reset(ignore Key, serial uint64) {
 	}
 }
 
+// home is Fibonacci hashing, under which keys that count up do not collide.
 func (t *table[T]) home(k Key) int {
-	hi, lo := bits.Mul64(k.Bits^k.Source*0x9e3779b97f4a7c15^0xa0761d6478bd642f, 0xe7037ed1a0b428db)
-	return int(hi^lo) & (len(t.buckets) - 1)
+	x := k.Bits + k.Source*0xe7037ed1a0b428db
+	home, _ := bits.Mul64((x+x>>32)*0x9e3779b97f4a7c15, uint64(len(t.buckets)))
+	return int(home)
 }
 
 // find returns the bucket that holds k, or the empty one where it would go.

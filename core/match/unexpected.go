@@ -25,7 +25,7 @@ type Unexpected[T any] struct {
 func (u *Unexpected[T]) Each(p *Pattern, visit func(*T) bool) {
 	n := u.plain.head
 	for walked := 0; n != nil; walked++ {
-		if walked == walkLimit {
+		if walked == walkLimit || len(u.views) > 0 && u.views[0].serial == u.serial && u.views[0].ignore == p.Ignore {
 			u.visitFrom(u.candidates(p), n.item.serial, p, visit)
 			return
 		}

@@ -16,7 +16,7 @@ const (
 
 	// A link whose last send took this many frames, less than maxHold ago, is taken to
 	// be streaming: its bursts are held from their first frame.
-	streamFrames = 8
+	streamFrames = 4
 	// While a burst goes on, the clock is read for one frame in this many.
 	clockEvery = 8
 

@@ -29,8 +29,8 @@ func (s Segment) Bytes() []byte {
 	return *(*[]byte)(unsafe.Pointer(&header))
 }
 
-// contain turns the panic from a fault in user memory into a false result.
-func contain(p any) {
+// Contain takes what recover returned, and lets any panic go on but one from a fault in user memory.
+func Contain(p any) {
 	if _, isFault := p.(runtime.Error); !isFault {
 		panic(p)
 	}
@@ -42,7 +42,7 @@ func Guard(f func()) (ok bool) {
 	debug.SetPanicOnFault(true)
 	defer func() {
 		if !ok {
-			contain(recover())
+			Contain(recover())
 		}
 	}()
 	f()
@@ -57,13 +57,29 @@ func move(dst, src *byte, n uint64) (ok bool) {
 	debug.SetPanicOnFault(true)
 	defer func() {
 		if !ok {
-			contain(recover())
+			Contain(recover())
 		}
 	}()
+	MoveUnguarded(dst, src, n)
+	return true
+}
+
+// MoveUnguarded copies n bytes, for a caller that runs under Guard or does as it does.
+//
+//go:nocheckptr
+func MoveUnguarded(dst, src *byte, n uint64) {
+	if n == 8 {
+		*(*uint64)(unsafe.Pointer(dst)) = *(*uint64)(unsafe.Pointer(src))
+	} else {
+		moveOther(dst, src, n)
+	}
+}
+
+//go:nocheckptr
+func moveOther(dst, src *byte, n uint64) {
 	if !moveWord(dst, src, n) {
 		copyBulk(unsafe.Slice(dst, n), unsafe.Slice(src, n))
 	}
-	return true
 }
 
 // moveWord copies n bytes if they are a word, and reports whether they are. That takes
@@ -97,14 +113,14 @@ func (r Region) Load(dst []byte) bool {
 // r is not writable; part of it may then have been written.
 func (r Region) Store(src []byte) bool {
 	if r.vec == nil {
-		return r.StoreContiguous(src)
+		return move(Pointer[byte](r.base), unsafe.SliceData(src[:r.size]), r.size)
 	}
 	return r.movePieces(src, true)
 }
 
-// StoreContiguous is Store for a contiguous r, and small enough to be inlined.
-func (r Region) StoreContiguous(src []byte) bool {
-	return move(*(**byte)(unsafe.Pointer(&r.base)), unsafe.SliceData(src[:r.size]), r.size)
+// StoreUnguarded is MoveUnguarded from src to addr.
+func StoreUnguarded(addr uintptr, src []byte) {
+	MoveUnguarded(*(**byte)(unsafe.Pointer(&addr)), unsafe.SliceData(src), uint64(len(src)))
 }
 
 func (r Region) eachPiece(b []byte, transfer func(Region, []byte) bool) bool {
