@@ -19,11 +19,12 @@ const (
 	// later one twice as many. By `portals-perf stream stream-bundle`.
 	firstQueue, deepestQueue = 8, 16
 
-	// Queueing an operation is worth a delay of queueingWorth. One that crosses earns
-	// crossingEarns, so a program that keeps leaving its bursts stranded loses a few
-	// percent at most, and one that is only interrupted now and then loses nothing.
+	// Queueing an operation is worth a delay of queueingWorth. Debt stops it until operations
+	// that cross have earned it off, so a program that keeps leaving its bursts stranded loses a
+	// few percent at most. The first debts are capped, since an interruption looks the same.
 	queueingWorth = 250 * time.Nanosecond
 	crossingEarns = 4 * time.Nanosecond
+	firstDebt     = 4 * time.Microsecond
 	mostCredit    = 2 * standbyTick
 
 	// burstLook is how often a long burst polls, which keeps the progress thread standing by.
@@ -35,12 +36,19 @@ type burst struct {
 	permitted bool          // Front.Ops is a burst's permit, not a bundle's
 	since     sys.Time      // no queued operation is older
 	credit    time.Duration // what queueing has been worth, less the delays
-	recheck   sys.Time      // see beforeSleep
+	mostDebt  time.Duration
+	recheck   sys.Time // see beforeSleep
 }
 
 // account follows the queueing of count operations, which are carried out now.
 func (b *burst) account(count uint32, now sys.Time) {
-	b.credit = min(max(b.credit+time.Duration(count)*queueingWorth-(now-b.since), -mostCredit), mostCredit)
+	switch b.credit += time.Duration(count)*queueingWorth - (now - b.since); {
+	case b.credit < 0:
+		b.mostDebt = min(max(4*b.mostDebt, firstDebt), mostCredit)
+		b.credit = max(b.credit, -b.mostDebt)
+	case b.credit > mostCredit:
+		b.credit, b.mostDebt = mostCredit, 0
+	}
 	b.since = now
 }
 
