@@ -209,14 +209,14 @@ func (q *queue) commit() {
 	}
 }
 
-// take moves up to len(events) out of q, and says whether earlier ones were
+// take moves up to len(events) out of q, with EQDropped if earlier ones were
 // overwritten. With shared, other threads may be taking events in the front.
-func (q *queue) take(events []Event, shared bool) (n int, dropped bool) {
+func (q *queue) take(events []Event, shared bool) (n int, err error) {
 	for v := q.view; ; {
 		head := atomic.LoadUint64(&v.Head)
 		held := min(v.Tail-head, uint64(v.Limit))
 		if n = int(min(held, uint64(len(events)))); n == 0 {
-			return 0, false
+			return 0, nil
 		}
 		first := v.Tail - held
 		for i := range events[:n] {
@@ -227,7 +227,10 @@ func (q *queue) take(events []Event, shared bool) (n int, dropped bool) {
 		} else if !atomic.CompareAndSwapUint64(&v.Head, head, first+uint64(n)) {
 			continue
 		}
-		return n, first != head
+		if first != head {
+			err = EQDropped
+		}
+		return n, err
 	}
 }
 
@@ -237,6 +240,14 @@ func (q *queue) take(events []Event, shared bool) (n int, dropped bool) {
 // with the events if earlier ones were overwritten.
 func (e *Engine) EQTake(handles []Handle, events []Event, least uint64, timeout uint32) (which, n int, err error) {
 	e.enterAhead()
+	if len(handles) == 1 && len(events) > 0 && least == 1 && timeout != 0 {
+		if q := e.queues.Get(handles[0]); q != nil && e.glance(q) {
+			if n, err = q.take(events, e.front.Shared.Load() != 0); n > 0 {
+				e.leave()
+				return 0, n, err
+			}
+		}
+	}
 	w := e.waiterPool.Get()
 	which, n, err = e.takeEvents(w, handles, events, least, timeout)
 	e.freeWaiter(w)
@@ -272,10 +283,8 @@ func (e *Engine) takeEvents(w *waiter, handles []Handle, events []Event, least u
 			if q.freed() {
 				return 0, 0, errInterrupted
 			}
-			if n, dropped := q.take(events, e.front.Shared.Load() != 0); dropped {
-				return which, n, EQDropped
-			} else if n > 0 {
-				return which, n, nil
+			if n, err := q.take(events, e.front.Shared.Load() != 0); n > 0 {
+				return which, n, err
 			}
 		}
 		if !ready { // otherwise the front gave the event to another thread

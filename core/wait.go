@@ -14,6 +14,9 @@ const (
 	// what it costs to wake an idle core.
 	spinTime = 200 * time.Microsecond
 
+	// glanceRounds outlast a round trip over shm, and even over tcp end within yieldInterval.
+	glanceRounds = 32
+
 	// Each round that finds work earns a little longer, up to maxPatience. In a VM a
 	// core that has gone idle can take milliseconds to come back, and two busy
 	// processes that slept through one hiccup would then keep each other late for good.
@@ -110,6 +113,23 @@ func (e *Engine) awaitFunc(done func() bool, deadline sys.Time) {
 	e.freeWaiter(w)
 }
 
+// glance polls briefly for an event in q, if this thread has the engine and its core to
+// itself, and reports whether there is one. It spares a prompt answer the upkeep of a waiter.
+func (e *Engine) glance(q *queue) bool {
+	if len(e.waiters) > 0 || e.crowded || e.aborted() {
+		return false
+	}
+	e.showPresence(1)
+	for left := glanceRounds; q.held() == 0 && left > 0 && e.lock.wanted.Load() == 0; left-- {
+		if e.look() {
+			break
+		}
+		mem.Relax()
+	}
+	e.showPresence(0)
+	return q.held() > 0
+}
+
 // await makes progress until w is satisfied, which it reports, or the deadline. It
 // may let go of the lock meanwhile.
 func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
@@ -121,7 +141,7 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 		return e.satisfied(w)
 	}
 	e.waiters = append(e.waiters, w)
-	e.showPresence()
+	e.showPresence(len(e.waiters))
 	e.watch(1)
 	e.catchUpAhead()
 	w.since = 0
@@ -150,7 +170,7 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 		e.waiters[slices.Index(e.waiters, w)] = e.waiters[last]
 	}
 	e.waiters = e.waiters[:last]
-	e.showPresence()
+	e.showPresence(len(e.waiters))
 	if e.leader == nil && e.service != nil && e.service.parked {
 		e.service.unpark()
 	}
@@ -158,9 +178,9 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 }
 
 // showPresence tells local peers whether a thread waits here, and so needs no nudge.
-func (e *Engine) showPresence() {
+func (e *Engine) showPresence(waiters int) {
 	for _, word := range e.presences {
-		mem.Publish32(word, uint32(len(e.waiters)))
+		mem.Publish32(word, uint32(waiters))
 	}
 }
 

@@ -1,6 +1,10 @@
 package shm
 
-import "slices"
+import (
+	"slices"
+
+	"portals/nal/sys"
+)
 
 const (
 	blockSize  = 64 << 10
@@ -85,7 +89,9 @@ func (c *conn) takeBlock() bool {
 	}
 	block := heldBlock{offset: uint32(p.touched * blockSize)}
 	if len(p.free) == 0 || p.touched < warmBlocks {
-		p.touched++
+		if p.touched++; l.used > blockSize/2 { // it filled the last one, so it will fill this
+			sys.Populate(p.memory[block.offset:][:blockSize])
+		}
 	} else {
 		block.offset = p.free[0]
 		p.free = slices.Delete(p.free, 0, 1)

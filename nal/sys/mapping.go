@@ -46,3 +46,7 @@ func CanMap(size int) bool {
 	Unmap(b)
 	return err == nil
 }
+
+// Populate gives part of a writable mapping its pages in one call, which is several times
+// quicker than a fault for each. Before Linux 5.14 it does nothing.
+func Populate(memory []byte) { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }
