@@ -166,7 +166,7 @@ func (v *victim) settled() bool {
 
 func (v *victim) peersLost() uint64 { return must(v.NIStat(v.ni, uint32(nal.PeersLost))) }
 
-// frame is what a vandal sends. Its payload is zeros, and so describes no memory.
+// frame is what a vandal sends. No payload describes any memory.
 type frame struct {
 	header  *nal.Header
 	payload []byte
@@ -215,6 +215,7 @@ func (v *victim) suffer(t *testing.T, name string, frames ...frame) {
 func nonsense(script naltest.Script) (frames []frame) {
 	for budget := 256 << 10; script.More() && len(frames) < 100; {
 		h, payload := script.Frame(uint64(min(budget, 32<<10)))
+		h.Flags &^= nal.FlagSilent // an operation that it ends would have no event to count
 		frames, budget = append(frames, frame{h, payload}), budget-len(payload)
 	}
 	return append(frames, frame{header: &nal.Header{Kind: 0xff}})
@@ -227,6 +228,7 @@ func TestNonsenseCostsAPeerItsLinkAndNothingElse(t *testing.T) {
 		for what, f := range map[string]frame{
 			"an unknown kind":           {&nal.Header{Kind: 0xff}, nil},
 			"a put without its payload": {&nal.Header{Kind: nal.KindPut, Length: 1 << 40}, make([]byte, 100)},
+			"a run that is cut short":   {&nal.Header{Kind: nal.KindPut, Op: 1, Length: 40}, make([]byte, 40)},
 			"a long atomic":             {&nal.Header{Kind: nal.KindAtomic, Length: 1 << 20, Flags: long}, nil},
 			"a response to nothing":     {&nal.Header{Kind: nal.KindResponse, Cookie: 999}, nil},
 			"a reply that is too long":  {&nal.Header{Kind: nal.KindResponse, Cookie: 1, Length: 9}, make([]byte, 9)},

@@ -54,10 +54,30 @@ func (s *Script) Number() uint64 {
 	return binary.LittleEndian.Uint64(s.Bytes(8))
 }
 
-// Frame returns any frame with a payload of up to most zeros. Its fields agree with
-// each other often enough to get past the first checks.
+// run returns a run of puts, of at most so many bytes, whose lengths may be untrue.
+func (s *Script) run(most uint64) (h *nal.Header, records []byte) {
+	for range s.Int(6) {
+		length := s.Number()
+		for _, word := range []uint64{s.Number(), 0, s.Number(), length} {
+			records = binary.LittleEndian.AppendUint64(records, word)
+		}
+		records = append(records, make([]byte, (min(length, nal.LongestInRun+1)+7)&^7)...)
+	}
+	if s.Rarely() {
+		most = min(most, s.Number())
+	}
+	records = records[:min(uint64(len(records)), most)]
+	return &nal.Header{Op: 1, Portal: uint16(s.Number()), Length: uint64(len(records))}, records
+}
+
+// Frame returns any frame with a payload of up to most bytes, which are zeros except in a
+// run. Its fields agree with each other often enough to get past the first checks.
 func (s *Script) Frame(most uint64) (h *nal.Header, payload []byte) {
-	h = &nal.Header{Kind: nal.Kind(s.Int(int(nal.KindRelay) + 2)), Cookie: uint16(s.Number()), Length: s.Number()}
+	kind := nal.Kind(s.Int(int(nal.KindRelay) + 4))
+	if kind > nal.KindRelay+1 {
+		return s.run(most)
+	}
+	h = &nal.Header{Kind: kind, Cookie: uint16(s.Number()), Length: s.Number()}
 	h.Flags = Pick(s, 0, nal.FlagRespond, nal.FlagRespond|nal.FlagLong, nal.FlagDirect, nal.FlagRespond|nal.FlagLong|nal.FlagDirect)
 	if s.Rarely() {
 		h.Flags = nal.Flags(s.Int(256))
