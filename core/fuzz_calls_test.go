@@ -217,22 +217,31 @@ func (c *caller) operate() {
 		}
 		op.Length = op.Datatype.Size() * naltest.Pick(c.Script, 1, op.Length)
 	}
-	last, result := op.PutMD, &outcome{fetches: op.Kind.Fetches()}
-	if result.fetches {
+	last := op.PutMD
+	if op.Kind.Fetches() {
 		last = op.GetMD
 	}
 	md := c.objects[last]
 	if md != nil {
 		op.Target = c.self(md.ni) ^ core.Process(c.oddity())
 	}
-	c.outcomes = append(c.outcomes, result)
+	ops := slices.Repeat([]core.Op{op}, naltest.Pick(c.Script, 1, 1, 4))
+	for i := range ops {
+		ops[i].UserPtr += uintptr(i)
+		c.outcomes = append(c.outcomes, &outcome{fetches: op.Kind.Fetches()})
+	}
 	live := c.live(handle.MD, last) && (op.Kind == nal.KindGet || c.live(handle.MD, op.PutMD))
-	submit := naltest.Pick(c.Script, func() error { return c.Submit(&op, false) }, func() error { return ignoring(c.SubmitAll([]core.Op{op})) })
-	if c.Int(4) == 3 {
-		when := c.when()
-		c.judge(c.TriggerOp(&op, when), live && c.live(handle.CT, when.CT))
-	} else if c.judge(submit(), live) && md.plain {
-		result.eq = c.objects[md.eq]
+	started, err := 0, error(nil)
+	if when := c.when(); c.Int(4) == 3 {
+		live, err = live && c.live(handle.CT, when.CT), c.TriggerOp(&op, when)
+	} else if len(ops) > 1 {
+		started, err = c.SubmitAll(ops)
+	} else if err = c.Submit(&op, false); err == nil {
+		started = 1
+	}
+	c.judge(err, live)
+	for i := 0; i < started && md.plain; i++ {
+		c.outcomes[ops[i].UserPtr].eq = c.objects[md.eq]
 	}
 }
 
