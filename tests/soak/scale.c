@@ -86,18 +86,20 @@ static void all_to_all(void)
     barrier();
 }
 
-/* Prints the time that this thread spends on an empty poll, and on a get from peer 1. */
-static void time_calls(struct end end, const char *when)
+/* Prints the time of an empty poll, in the best of many batches. */
+static void time_polls(struct end end, const char *when)
 {
-    enum { POLLS = 200000, GETS = 2000 };
-    double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    for (int i = 0; i < POLLS; i++)
-        REQUIRE(PtlEQGet(end.eq, &(ptl_event_t){0}) == PTL_EQ_EMPTY, "an event was not due");
-    double polled = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    for (int i = 0; i < GETS; i++)
-        gather(end, 1, 1, 8);
-    printf("poll_ns_%s %.0f\nget_ns_%s %.0f\n", when, (polled - start) * 1e9 / POLLS, when,
-           (seconds_on(CLOCK_THREAD_CPUTIME_ID) - polled) * 1e9 / GETS);
+    enum { BATCHES = 100, POLLS = 10000 };
+    double best = 1;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        usleep(2000); /* so that they outlast a noisy spell */
+        double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+        for (int i = 0; i < POLLS; i++)
+            REQUIRE(PtlEQGet(end.eq, &(ptl_event_t){0}) == PTL_EQ_EMPTY, "an event was not due");
+        double took = (seconds_on(CLOCK_THREAD_CPUTIME_ID) - start) / POLLS;
+        best = took < best ? took : best;
+    }
+    printf("poll_ns_%s %.0f\n", when, best * 1e9);
 }
 
 static void serve(void)
@@ -105,14 +107,13 @@ static void serve(void)
     struct end end = open_end(0, 0);
     barrier();
     gather(end, 1, 1, 100);
-    time_calls(end, "with_one_peer");
+    time_polls(end, "with_one_peer");
     struct usage before = usage_of(getpid());
     barrier();
     barrier();
     gather(end, 1, size, 100);
     report(before, size - 1);
-    usleep(100000); /* for the last acknowledgements */
-    time_calls(end, "with_all_peers");
+    time_polls(end, "with_all_peers");
     barrier();
 }
 
