@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [guest]
+  build-tags: [guest, profile]
 linters:
   default: standard
   enable: [errorlint, unconvert]

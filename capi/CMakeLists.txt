@@ -20,13 +20,19 @@ if(NOT PORTALS_HAVE_LIBBACKTRACE)
   string(APPEND tags ,nolibbacktrace)
 endif()
 
+set(profile ${CMAKE_CURRENT_SOURCE_DIR}/engine.pgo)
+if(PORTALS_PROFILING) # see tests/bench/profile
+  string(APPEND tags ,profile)
+  set(profile off)
+endif()
+
 include(runtime.cmake)
 
 # Go knows what is out of date, so this always runs.
 add_custom_target(portals-engine ALL
   COMMAND ${go_env} GOROOT=${go_root}
           ${go_root}/bin/go build -buildmode=c-shared -buildvcs=false -trimpath -tags ${tags} -overlay ${go_overlay}
-          "-ldflags=-X runtime.godebugDefault=${godebug}" -o ${engine} ./capi
+          -pgo ${profile} "-ldflags=-X runtime.godebugDefault=${godebug}" -o ${engine} ./capi
   BYPRODUCTS ${engine}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMENT "Building the Go engine"

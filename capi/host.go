@@ -144,9 +144,13 @@ func start() C.int {
 	return C.PTL_OK
 }
 
+// afterFini is for profile.go.
+var afterFini = func() {}
+
 //export finish
 func finish() C.int {
 	engine.Fini()
+	afterFini()
 	return C.PTL_OK
 }
 

@@ -15,8 +15,8 @@ const (
 	// longestInBurst is the length beyond which a crossing no longer matters.
 	longestInBurst = 4 << 10
 
-	// The first permit lets few operations wait, so that the target can begin, and each
-	// later one twice as many. By `portals-perf stream stream-bundle`.
+	// At first few operations wait, so that the target can begin, and then each time
+	// twice as many. By `portals-perf stream stream-bundle`.
 	firstQueue, deepestQueue = 8, 16
 
 	// Queueing an operation is worth a delay of queueingWorth. Debt stops it until operations
@@ -59,7 +59,7 @@ func (e *Engine) mayBurst() bool {
 	return e.deferred.burst.credit >= 0 && e.front.Watched == 0 && s != nil && !s.driving && !s.parked
 }
 
-// extendBurst follows an operation that has crossed.
+// extendBurst follows operations that have crossed.
 func (e *Engine) extendBurst() {
 	switch b := &e.deferred.burst; {
 	case b.credit < 0:

@@ -104,19 +104,15 @@ func (p *portal) qualifies(options uint32) bool {
 	return options&examined == MEOpPut && silent
 }
 
-// oldestQueued returns the entry of the oldest command, if that is an inert append to
-// p that takes k and can go express. Such an entry is used up without ever being linked.
-func (e *Engine) oldestQueued(p *portal, k match.Key) *entry {
-	a, d := e.oldestInert(), &e.deferred
-	if a == nil || e.front.Appends.Valid.Load() == 0 || !d.express || d.portal != p {
-		return nil
+// queuedFor returns how many commands there are, if they are inert appends to p that can go
+// express. The oldest is then used up by a put that matches it, without ever being linked.
+func (e *Engine) queuedFor(p *portal) uint32 {
+	f, d := e.front, &e.deferred
+	count := f.Tail.Load() - f.Head
+	if f.Inert == 0 || f.Appends.Valid.Load() == 0 || !d.express || d.portal != p || d.draining {
+		return 0
 	}
-	en := d.spares[e.front.Head%frontCommands]
-	if en.fill(a, PriorityList, p.ni, span(a.ME.Start, a.ME.Length), d.ct); !en.item.Takes(k) {
-		return nil
-	}
-	en.express = true
-	return en
+	return count
 }
 
 // Deliver implements nal.Sink.
@@ -140,7 +136,8 @@ func (d *device) express(p *portal, s *nal.Session, h *nal.Header, payload *[]by
 			mem.Contain(recover())
 		}
 	}()
-	e, list := d.e, &p.lists[PriorityList]
+	e, f, list := d.e, d.e.front, &p.lists[PriorityList]
+	var queued uint32
 	for key := keyOf(s, h); !p.flowControl || !p.eq.full(); key.Bits = h.MatchBits {
 		var en *entry
 		if list.Len() > 0 {
@@ -148,35 +145,58 @@ func (d *device) express(p *portal, s *nal.Session, h *nal.Header, payload *[]by
 				en = list.Find(key, func(*entry) bool { return true })
 			}
 		}
-		if en == nil {
-			en = e.oldestQueued(p, key)
+		var region mem.Region
+		var userPtr uintptr
+		var uid, options uint32
+		var ct *counter
+		if en != nil {
+			if !en.express {
+				break
+			}
+			region, userPtr, uid, options, ct = en.region, en.userPtr, en.uid, en.options, en.ct
+		} else {
+			if queued == 0 {
+				queued = e.queuedFor(p)
+			}
+			command := &f.Commands[f.Head%frontCommands]
+			if queued == 0 || command.Kind != appendMark { // see oldestInert
+				break
+			}
+			var pattern match.Pattern
+			a := command.asAppend()
+			if p.ni.pattern(&a.ME, &pattern); !pattern.Takes(key) {
+				break
+			}
+			region, userPtr, uid, options, ct = span(a.ME.Start, a.ME.Length), a.UserPtr, a.ME.UID, a.ME.Options, e.deferred.ct
 		}
-		if en == nil || !en.express || en.uid != UIDAny && en.uid != s.UID || !en.region.Holds(h.Offset, h.Length) {
+		if uid != UIDAny && uid != s.UID || !region.Holds(h.Offset, h.Length) {
 			break
 		}
+		start := region.Base() + uintptr(h.Offset)
 		storing = true
-		mem.StoreUnguarded(en.region.Base()+uintptr(h.Offset), *payload)
+		mem.StoreUnguarded(start, *payload)
 		if storing = false; h.WantsResponse() {
 			s.Respond(h, nal.Result{Length: h.Length, Offset: h.Offset}, mem.Region{})
 		}
 		d.host.Stats[nal.MessagesReceived]++
 		d.host.Stats[nal.BytesReceived] += h.Length
-		if en.options&(MECommDisable|MESuccessDisable) == 0 {
+		if options&(MECommDisable|MESuccessDisable) == 0 {
 			if ev := p.eq.begin(); ev != nil {
 				ev.echo(h)
-				ev.Start, ev.UserPtr, ev.MLength = en.region.Base()+uintptr(h.Offset), en.userPtr, h.Length
+				ev.Start, ev.UserPtr, ev.MLength = start, userPtr, h.Length
 				ev.Initiator, ev.UID, ev.Kind, ev.List, ev.Fail = Process(key.Source), s.UID, EventPut, PriorityList, nal.OK
 				p.eq.commit()
 			}
 		}
-		if en.options&MECTComm != 0 && en.ct != nil {
-			en.ct.record(en.options, h.Length, nal.OK)
+		if options&MECTComm != 0 && ct != nil {
+			ct.record(options, h.Length, nal.OK)
 		}
-		if f := e.front; en.state == entryWaiting {
-			en.handle = e.entries.Rename(en.handle)
-			f.Spares[f.Head%frontCommands] = en.handle
+		if en == nil {
+			spare := &f.Spares[f.Head%frontCommands]
+			*spare = e.entries.Rename(*spare)
 			mem.Publish32(&f.Head, f.Head+1)
-		} else if en.options&MEUseOnce != 0 {
+			queued--
+		} else if options&MEUseOnce != 0 {
 			p.entries--
 			list.Remove(&en.item)
 			p.gauge(PriorityList)

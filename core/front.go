@@ -50,7 +50,7 @@ type OpPermit struct {
 	MinLength, MaxLength uint64
 	Extent               uint64 // at least MaxLength; no local offset plus length is above it
 	LastRank             uint32
-	Depth                uint32 // how many commands may wait
+	Depth                uint32 // once this many commands wait, the front calls Sync
 	Valid                atomic.Uint32
 }
 
@@ -65,10 +65,11 @@ type AppendPermit struct {
 
 // deferred is the engine's private side of the command queue.
 type deferred struct {
-	spares   [frontCommands]*entry
-	draining bool
-	verdict  error // of a command queued as its permit was revoked
-	bundles  int   // open, on all NIs
+	spares     [frontCommands]*entry
+	draining   bool
+	backlogged bool  // an operation has had to wait for its session
+	verdict    error // of a command queued as its permit was revoked
+	bundles    int   // open, on all NIs
 
 	// What the checks behind the permits found.
 	opsQueued bool // operations have had a permit since Front.Eager was set
@@ -135,6 +136,7 @@ func (e *Engine) drainAppend() {
 	f, d := e.front, &e.deferred
 	i := f.Head % frontCommands
 	en, a, p := d.spares[i], f.Commands[i].asAppend(), d.portal
+	en.handle = f.Spares[i]                       // the express lane may have renamed it
 	if f.Appends.Valid.Load() != 0 && p.roomy() { // the permit has done the checking
 		en.fill(a, f.Appends.List, p.ni, span(a.ME.Start, a.ME.Length), d.ct)
 		en.enrol(p)
@@ -184,8 +186,10 @@ func (e *Engine) drainOps(commands []Op) int {
 	o := &commands[0]
 	if err := e.prepare(o); err != nil {
 		e.deferred.verdict = err
-	} else if s := e.start(o); s != nil && e.congested(s, 1) {
-		e.front.Ops.Valid.Store(0) // so that the next one waits
+	} else if s := e.start(o); s != nil {
+		if e.deferred.backlogged = true; e.congested(s, 1) {
+			e.front.Ops.Valid.Store(0) // so that the next one waits
+		}
 	}
 	return 1
 }
@@ -218,12 +222,21 @@ func (e *Engine) Meet() {
 	e.leave()
 }
 
-// Sync carries out the queued commands, and returns the verdict on the last.
+// Sync carries out the queued commands, and returns the verdict on the last. The producer
+// calls it when a permit has been revoked under it, or its Depth is reached.
 func (e *Engine) Sync() error {
-	e.enter()
-	defer e.leave()
-	err := e.deferred.verdict
-	e.deferred.verdict = nil
+	e.lock.acquire()
+	e.catchUp()
+	d, p := &e.deferred, &e.front.Ops
+	err := d.verdict
+	if d.verdict, p.Depth = nil, min(2*p.Depth, deepestQueue); d.backlogged {
+		d.backlogged = false
+		e.look()
+	}
+	if d.burst.permitted {
+		e.extendBurst()
+	}
+	e.leave()
 	return err
 }
 
@@ -241,7 +254,7 @@ func (e *Engine) permitOps(o *Op) {
 		}
 		longest = min(longest, longestInBurst)
 	}
-	if p.Depth = min(2*p.Depth, deepestQueue); !d.opsQueued {
+	if !d.opsQueued {
 		p.Depth, d.opsQueued = firstQueue, true
 		e.classify()
 	}

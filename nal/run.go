@@ -16,8 +16,8 @@ const (
 
 	recordSize = 32
 	// LongestInRun is the length beyond which a frame costs less than the run's second copy.
-	LongestInRun = 512
-	runSize      = 8 << 10 // within every channel's Limits.Eager
+	LongestInRun = 1 << 10
+	runSize      = 14 << 10 // within every channel's Limits.Eager
 )
 
 func padded(length uint64) uint64 { return (length + 7) &^ 7 }

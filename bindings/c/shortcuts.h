@@ -34,7 +34,7 @@ INLINE int op_permitted(const ptlx_op_t *op)
                        (op->datatype ^ like->datatype);
     return LIKELY(!differs) && LIKELY(op->length >= p->min_length) && LIKELY(op->length <= p->max_length) &&
            LIKELY((op->put_offset | op->get_offset) <= p->extent - op->length) && LIKELY(op->target.rank <= p->last_rank) &&
-           has_room(p->depth);
+           has_room(PTL_FRONT_COMMANDS);
 }
 
 /* Returns from the caller if the operation that an expression describes can be queued. Naming
@@ -42,7 +42,8 @@ INLINE int op_permitted(const ptlx_op_t *op)
 #define RETURN_IF_QUEUED(role, what)                                                                \
     if (LIKELY(ACQUIRE(ptl_front.ops.valid)) && op_permitted(&(what))) {                            \
         next_command()->op = (what);                                                                \
-        return publish(&ptl_front.ops.valid) ? end_producing(role, PTL_OK) : drain_commands(role); \
+        int waits = publish(&ptl_front.ops.valid) && has_room(ptl_front.ops.depth);                 \
+        return waits ? end_producing(role, PTL_OK) : drain_commands(role);                          \
     }
 
 /* Starts an operation on any thread. */

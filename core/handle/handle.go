@@ -69,10 +69,6 @@ func (t *Table[T]) Add(v *T) Handle {
 	if t.live++; 2*t.live > len(t.slots) {
 		t.grow()
 	}
-	return t.issue(v)
-}
-
-func (t *Table[T]) issue(v *T) Handle {
 	for {
 		h := Make(t.kind, t.next)
 		t.next++
@@ -107,17 +103,25 @@ func (t *Table[T]) grow() {
 func (t *Table[T]) Remove(h Handle) {
 	t.slot(h).value = nil
 	t.live--
-	if (uint32(h)-t.next)&serialMask < quarantineSpan { // it has lived while the counter went nearly round
+	if t.aged(h) {
 		t.quarantine[h] = struct{}{}
 	}
 }
 
+// aged reports whether h has lived while the counter went nearly round.
+func (t *Table[T]) aged(h Handle) bool { return (uint32(h)-t.next)&serialMask < quarantineSpan }
+
 // Rename frees h, which is live, and returns a new name for what it named.
 func (t *Table[T]) Rename(h Handle) Handle {
-	v := t.slot(h).value
+	old, next := t.slot(h), Make(t.kind, t.next)
+	if s := t.slot(next); s.value == nil && len(t.quarantine) == 0 && !t.aged(h) {
+		t.next++
+		s.handle, s.value, old.value = next, old.value, nil
+		return next
+	}
+	v := old.value
 	t.Remove(h)
-	t.live++
-	return t.issue(v)
+	return t.Add(v)
 }
 
 // All yields the live objects, which may be removed meanwhile.
