@@ -311,7 +311,7 @@ CASE(a_peer_can_come_back_at_the_same_address, APART | UNOPENED)
 CASE(another_user_is_not_let_in, SHM_ONLY | UNOPENED)
 {
     OK(PtlInit()); /* first, since the other user may be unable to read the library */
-    if (is_target && setuid(65534) != 0)
+    if (is_target && setuid(geteuid() + 1) != 0)
         skip("the right to change user");
     open_fixture(NULL);
     EVERYONE post();
