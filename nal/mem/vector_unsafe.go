@@ -102,19 +102,22 @@ func copyPieces(s Segment, rest []Segment, flat []byte, store bool) {
 			dst, src = src, dst
 		}
 		switch {
-		case n >= minString:
-			copyBulk(unsafe.Slice(dst, n), unsafe.Slice(src, n))
-		case n > 16:
-			copy((*[minString]byte)(unsafe.Pointer(dst))[:n], (*[minString]byte)(unsafe.Pointer(src))[:n])
-		case n > 8:
-			moveEnds[uint64](dst, src, n)
-		case moveWord(dst, src, n):
-		case n > 4:
+		case n <= 4: // shortest first, so that no piece costs more than a longer one
+			if n == 1 {
+				*dst = *src
+			} else if !moveWord(dst, src, n) {
+				moveEnds[uint16](dst, src, n)
+			}
+		case n < 8:
 			moveEnds[uint32](dst, src, n)
-		case n > 2:
-			moveEnds[uint16](dst, src, n)
+		case n <= 16:
+			if !moveWord(dst, src, n) {
+				moveEnds[uint64](dst, src, n)
+			}
+		case n < minString:
+			copy((*[minString]byte)(unsafe.Pointer(dst))[:n], (*[minString]byte)(unsafe.Pointer(src))[:n])
 		default:
-			*dst = *src
+			copyBulk(unsafe.Slice(dst, n), unsafe.Slice(src, n))
 		}
 		if left -= n; left == 0 {
 			return

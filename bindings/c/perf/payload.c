@@ -1,4 +1,5 @@
 /* Message buffers, and the proof that the right bytes reached them. */
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -91,12 +92,22 @@ static bool has_tail_stamp(size_t size)
 static void write_stamp(char *buffer, size_t size, uint64_t value)
 {
     if (size < WORD) {
-        memcpy(buffer, &value, size);
+        for (size_t at = 0; at < size; at++, value >>= CHAR_BIT) /* a call would outweigh the message */
+            buffer[at] = (char)value;
         return;
     }
     memcpy(buffer, &value, WORD);
     if (has_tail_stamp(size))
         memcpy(buffer + size - WORD, &value, WORD);
+}
+
+/* Compares a message that is shorter than a word with its stamp. */
+static bool differs(const char *buffer, size_t size, uint64_t value)
+{
+    for (size_t at = 0; at < size; at++, value >>= CHAR_BIT)
+        if (buffer[at] != (char)value)
+            return true;
+    return false;
 }
 
 static _Noreturn void corrupt(const struct bench *b, int n, size_t at)
@@ -119,7 +130,7 @@ void check_stamp(const struct bench *b, int n, uint64_t round)
 {
     const char *buffer = sink(b, n);
     uint64_t value = stamp(n < b->window ? n : n % b->window, round);
-    if (b->size < WORD ? memcmp(buffer, &value, b->size) : memcmp(buffer, &value, WORD))
+    if (b->size < WORD ? differs(buffer, b->size, value) : memcmp(buffer, &value, WORD))
         corrupt(b, n, 0);
     if (has_tail_stamp(b->size) && memcmp(buffer + b->size - WORD, &value, WORD) != 0)
         corrupt(b, n, b->size - WORD);
