@@ -133,6 +133,7 @@ def plot(curves: list[Curve], path: Path) -> None:
                 axes.plot(size_of(cliff.row), curve.time(cliff.row), "x", color=colours[curve.setup])
         if workload in TALLIES:
             axes.set(xscale="log", ylim=(50e-9, max(axes.get_ylim()[1], 5e-6)))
+            axes.set_xticks([1, 100, 10_000])
         else:
             low, high = axes.get_ylim()
             axes.set_ylim(10 ** floor(log10(low)), high)
