@@ -20,6 +20,7 @@ def run(program, *arguments, descriptors=1024, **options):
     result = subprocess.run(
         [program, *map(str, arguments)],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors)),
+        env={**os.environ, "PTL_TIMEOUT": "10m"},  # with so many to a core, a live process can be silent for long
         capture_output=True,
         text=True,
         timeout=600,
