@@ -32,6 +32,7 @@ type progress struct {
 	tick       sys.Timer   // has it look in; likewise
 	transports []nal.Transport
 	engaged    []nal.Transport // those that have had a peer; only they are in every round
+	local      bool            // every one of those is a nal.Local
 	nudgers    []nal.Nudger
 	presences  []*uint32 // theirs
 
@@ -88,6 +89,8 @@ func (e *Engine) closePoller() {
 func (e *Engine) engage(transports []nal.Transport) {
 	for _, t := range transports {
 		if !slices.Contains(e.engaged, t) {
+			_, local := t.(nal.Local)
+			e.local = local && (e.local || len(e.engaged) == 0)
 			e.engaged = append(e.engaged, t)
 		}
 	}
@@ -106,23 +109,34 @@ func (e *Engine) flush() {
 
 // round drives the transports once, and reports whether they had anything to do.
 func (e *Engine) round() (worked bool) {
+	worked = e.poll()
+	if e.rounds++; e.rounds%choreRounds == 0 || e.overdue.Load() {
+		worked = e.chores(false) || worked
+		e.wrote = true
+	}
+	e.endRound(worked)
+	return worked
+}
+
+func (e *Engine) poll() (worked bool) {
 	for _, t := range e.engaged {
 		worked = t.Poll() || worked
 	}
 	if worked {
 		e.workedRounds++
 	}
-	if e.rounds++; e.rounds%choreRounds == 0 || e.overdue.Load() {
-		worked = e.chores(false) || worked
-		e.wrote = true
-	}
-	if worked || e.wrote {
-		e.flush()
-	} else if e.front.Tail.Load() != e.front.Head || len(e.due) > 0 {
-		e.catchUpAhead()
-		e.useIdleRound()
-	}
 	return worked
+}
+
+func (e *Engine) endRound(worked bool) {
+	switch {
+	case e.wrote || len(e.due) > 0 || worked && !e.local:
+		e.flush()
+	case e.front.Tail.Load() != e.front.Head:
+		if e.catchUpAhead(); !worked {
+			e.useIdleRound()
+		}
+	}
 }
 
 // look is a round on the application's behalf.

@@ -241,7 +241,10 @@ func (q *queue) take(events []Event, shared bool) (n int, err error) {
 func (e *Engine) EQTake(handles []Handle, events []Event, least uint64, timeout uint32) (which, n int, err error) {
 	e.enterAhead()
 	if len(handles) == 1 && len(events) > 0 && least == 1 && timeout != 0 {
-		if q := e.queues.Get(handles[0]); q != nil && e.glance(q) {
+		if q := e.queues.Get(handles[0]); q != nil && !e.aborted() {
+			if q.held() == 0 {
+				e.glance()
+			}
 			if n, err = q.take(events, e.front.Shared.Load() != 0); n > 0 {
 				e.leave()
 				return 0, n, err

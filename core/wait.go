@@ -14,8 +14,10 @@ const (
 	// what it costs to wake an idle core.
 	spinTime = 200 * time.Microsecond
 
-	// glanceRounds outlast a round trip over shm, and even over tcp end within yieldInterval.
-	glanceRounds = 32
+	// glanceRounds outlast a round trip over shm. One with system calls counts as remoteRound,
+	// so that a glance ends within yieldInterval.
+	glanceRounds = 128
+	remoteRound  = 8
 
 	// Each round that finds work earns a little longer, up to maxPatience. In a VM a
 	// core that has gone idle can take milliseconds to come back, and two busy
@@ -113,21 +115,24 @@ func (e *Engine) awaitFunc(done func() bool, deadline sys.Time) {
 	e.freeWaiter(w)
 }
 
-// glance polls briefly for an event in q, if this thread has the engine and its core to
-// itself, and reports whether there is one. It spares a prompt answer the upkeep of a waiter.
-func (e *Engine) glance(q *queue) bool {
-	if len(e.waiters) > 0 || e.crowded || e.aborted() {
-		return false
+// glance polls briefly until there is work, if this thread has the engine and its core to
+// itself. It spares a prompt answer the upkeep of a waiter. Between local transports it counts
+// as one round, so that chores come at its start, when the answer is still on its way.
+func (e *Engine) glance() {
+	if len(e.waiters) > 0 || e.crowded {
+		return
 	}
 	e.showPresence(1)
-	for left := glanceRounds; q.held() == 0 && left > 0 && e.lock.wanted.Load() == 0; left-- {
-		if e.look() {
-			break
+	for left, worked := glanceRounds, e.look(); !worked && left > 0 && e.lock.wanted.Load() == 0; left-- {
+		if e.local {
+			worked = e.poll()
+			e.endRound(worked)
+		} else {
+			worked = e.look()
+			left -= remoteRound - 1
 		}
-		mem.Relax()
 	}
 	e.showPresence(0)
-	return q.held() > 0
 }
 
 // await makes progress until w is satisfied, which it reports, or the deadline. It
@@ -139,6 +144,9 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 	if deadline == 0 {
 		e.look()
 		return e.satisfied(w)
+	}
+	if e.glance(); e.satisfied(w) {
+		return true
 	}
 	e.waiters = append(e.waiters, w)
 	e.showPresence(len(e.waiters))

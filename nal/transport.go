@@ -129,7 +129,7 @@ type Transport interface {
 	Tick(now sys.Time)
 
 	// Flush ends every engine call that wrote frames, and follows every Tick and every
-	// Poll that found work.
+	// Poll that found work, unless the transport is Local.
 	// It sends them, or holds them back for company if it calls Poller.Stir.
 	Flush()
 
@@ -145,6 +145,9 @@ type Transport interface {
 	// Close frees the transport. Its sessions have been cancelled.
 	Close()
 }
+
+// Local is a Transport whose Poll makes no system call when it is idle, and ends with its own Flush.
+type Local interface{ Local() }
 
 // Nudger is a Transport through which a waiting peer can rouse this process's
 // progress thread while that is standing by, and the other way round.

@@ -37,7 +37,7 @@ const (
 	alarmSuffix = "/alarm"
 )
 
-// Transport implements nal.Transport and nal.Nudger.
+// Transport implements nal.Transport, nal.Local and nal.Nudger.
 type Transport struct {
 	host     *nal.Host
 	listener int
@@ -220,8 +220,14 @@ func (t *Transport) Poll() (worked bool) {
 	for i := 0; i < len(t.active); i++ { // polling may add and remove connections
 		worked = t.active[i].poll() || worked
 	}
+	if len(t.dirty) > 0 {
+		t.Flush()
+	}
 	return worked
 }
+
+// Local implements nal.Local.
+func (t *Transport) Local() {}
 
 // Flush implements nal.Transport.
 func (t *Transport) Flush() {
