@@ -1,5 +1,12 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(Portals VERSION 0.1.0 DESCRIPTION "The Portals 4 network API" LANGUAGES C)
+
+# A cross compiler may be older, as long as it has C23.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 16 AND NOT CMAKE_CROSSCOMPILING)
+  message(FATAL_ERROR "Portals needs GCC 16 or later, but ${CMAKE_C_COMPILER} is ${CMAKE_C_COMPILER_VERSION}")
+endif()
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 
 option(PORTALS_PROGRAMS "Build the programs and examples" ${PROJECT_IS_TOP_LEVEL})
 option(PORTALS_TESTS "Build the tests" OFF)

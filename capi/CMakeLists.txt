@@ -13,11 +13,13 @@ set(engine ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${PORTALS_ENGINE_FILE})
 set(godebug asyncpreemptoff=1,disablethp=1,gcshrinkstackoff=1,invalidptr=0,cgocheck=0,containermaxprocs=0,updatemaxprocs=0)
 
 set(tags netgo,osusergo)
-include(CheckSymbolExists)
-set(CMAKE_REQUIRED_LIBRARIES backtrace)
-check_symbol_exists(backtrace_create_state backtrace.h PORTALS_HAVE_LIBBACKTRACE)
-if(NOT PORTALS_HAVE_LIBBACKTRACE)
-  string(APPEND tags ,nolibbacktrace)
+# Not every build of GCC installs libbacktrace, but any one's will do.
+file(GLOB gcc_folders /usr/lib/gcc/${CMAKE_SYSTEM_PROCESSOR}-*/*)
+find_library(PORTALS_LIBBACKTRACE libbacktrace.a HINTS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} PATHS ${gcc_folders})
+if(PORTALS_LIBBACKTRACE)
+  cmake_path(GET PORTALS_LIBBACKTRACE PARENT_PATH folder)
+  list(APPEND go_env "CGO_CPPFLAGS=-idirafter ${folder}/include" CGO_LDFLAGS=${PORTALS_LIBBACKTRACE})
+  string(APPEND tags ,libbacktrace)
 endif()
 
 set(profile ${CMAKE_CURRENT_SOURCE_DIR}/engine.pgo)
@@ -26,7 +28,7 @@ if(PORTALS_PROFILING) # see tests/bench/profile
   set(profile off)
 endif()
 
-include(runtime.cmake)
+include(signal_table.cmake)
 
 # Go knows what is out of date, so this always runs.
 add_custom_target(portals-engine ALL

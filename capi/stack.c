@@ -9,8 +9,8 @@ int __real_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes);
 /* The runtime asks only about the calling thread, and passes initialised attributes. */
 __attribute__((visibility("hidden"))) int __wrap_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
 {
-    static __thread void *start;
-    static __thread size_t size;
+    static thread_local void *start;
+    static thread_local size_t size;
     if (start)
         return pthread_attr_setstack(attributes, start, size);
     int code = __real_pthread_getattr_np(thread, attributes);

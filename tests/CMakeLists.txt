@@ -4,7 +4,7 @@ file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.c)
 add_executable(conformance ${conformance_sources})
 target_compile_definitions(conformance PRIVATE _GNU_SOURCE)
 # The atomics are compared with C's arithmetic, so signed overflow must be defined.
-target_compile_options(conformance PRIVATE -std=gnu11 -O1 -fwrapv -Wall -Wextra -Werror)
+target_compile_options(conformance PRIVATE -O1 -fwrapv -Wall -Wextra -Werror)
 target_link_libraries(conformance PRIVATE Portals::portals Threads::Threads m)
 
 add_subdirectory(guest)

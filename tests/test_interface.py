@@ -21,7 +21,7 @@ def run(*command, **options):
 @pytest.mark.parametrize("header", HEADERS)
 @pytest.mark.parametrize(
     ("compiler", "language", "standard"),
-    [("cc", "c", "c99"), ("cc", "c", "c17"), ("c++", "c++", "c++11")],
+    [("cc", "c", "c99"), ("cc", "c", "c23"), ("c++", "c++", "c++11"), ("c++", "c++", "c++23")],
 )
 def test_header_compiles_alone(source_dir, header, compiler, language, standard):
     # Open MPI defines these two itself.

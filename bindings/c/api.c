@@ -124,13 +124,13 @@ int PtlMESearch(ptl_handle_ni_t ni, ptl_pt_index_t pt, const ptl_me_t *me, ptl_s
     }                                                 \
     int PtlTriggered##name(__VA_ARGS__, TRIGGER) { return ENGINE(triggerOp, &op, WHEN); }
 
-OPERATION(Put, OP(PTLX_PUT, ack, NULL, FROM_SOURCE, NO_SINK, PLAIN),
+OPERATION(Put, OP(PTLX_PUT, ack, nullptr, FROM_SOURCE, NO_SINK, PLAIN),
           SOURCE, ptl_size_t length, ptl_ack_req_t ack, TARGET, ptl_hdr_data_t hdr_data)
-OPERATION(Get, OP(PTLX_GET, 0, NULL, NO_SOURCE, TO_SINK, PLAIN),
+OPERATION(Get, OP(PTLX_GET, 0, nullptr, NO_SOURCE, TO_SINK, PLAIN),
           SINK, ptl_size_t length, TARGET)
-OPERATION(Atomic, OP(PTLX_ATOMIC, ack, NULL, FROM_SOURCE, NO_SINK, COMBINING),
+OPERATION(Atomic, OP(PTLX_ATOMIC, ack, nullptr, FROM_SOURCE, NO_SINK, COMBINING),
           SOURCE, ptl_size_t length, ptl_ack_req_t ack, TARGET, ptl_hdr_data_t hdr_data, ATOMIC)
-OPERATION(FetchAtomic, OP(PTLX_FETCH_ATOMIC, 0, NULL, FROM_SOURCE, TO_SINK, COMBINING),
+OPERATION(FetchAtomic, OP(PTLX_FETCH_ATOMIC, 0, nullptr, FROM_SOURCE, TO_SINK, COMBINING),
           SINK, SOURCE, ptl_size_t length, TARGET, ptl_hdr_data_t hdr_data, ATOMIC)
 OPERATION(Swap, OP(PTLX_SWAP, 0, operand, FROM_SOURCE, TO_SINK, COMBINING),
           SINK, SOURCE, ptl_size_t length, TARGET, ptl_hdr_data_t hdr_data, const void *operand, ATOMIC)
@@ -198,8 +198,8 @@ int PtlCTAlloc(ptl_handle_ni_t ni, ptl_handle_ct_t *ct) { return ENGINE(ctAlloc,
 int PtlCTFree(ptl_handle_ct_t ct) { return ENGINE(ctFree, ct); }
 int PtlCTCancelTriggered(ptl_handle_ct_t ct) { return ENGINE(ctCancel, ct); }
 int PtlCTGet(ptl_handle_ct_t ct, ptl_ct_event_t *event) { return ENGINE(ctGet, ct, event); }
-int PtlCTSet(ptl_handle_ct_t ct, ptl_ct_event_t value) { return ENGINE(ctChange, ct, value, 0, NULL); }
-int PtlCTInc(ptl_handle_ct_t ct, ptl_ct_event_t step) { return ENGINE(ctChange, ct, step, 1, NULL); }
+int PtlCTSet(ptl_handle_ct_t ct, ptl_ct_event_t value) { return ENGINE(ctChange, ct, value, 0, nullptr); }
+int PtlCTInc(ptl_handle_ct_t ct, ptl_ct_event_t step) { return ENGINE(ctChange, ct, step, 1, nullptr); }
 int PtlXCTArm(ptl_handle_ct_t ct, ptl_size_t test, int *fd) { return ENGINE(ctArm, ct, test, fd); }
 
 int PtlCTWait(ptl_handle_ct_t ct, ptl_size_t test, ptl_ct_event_t *event)

@@ -24,10 +24,10 @@
 #define NAME(macro) QUOTE(macro)
 
 __attribute__((aligned(64))) struct ptl_front ptl_front;
-__thread const struct ptl_engine *ptl_thread_engine;
+thread_local const struct ptl_engine *ptl_thread_engine;
 
-static __thread int adopted;
-static __thread char last_error[PTL_ERROR_SIZE];
+static thread_local int adopted;
+static thread_local char last_error[PTL_ERROR_SIZE];
 static uint64_t descriptors[PTL_DESCRIPTOR_WORDS];
 static char engine_path[PATH_MAX];
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
@@ -59,7 +59,7 @@ static void after_fork(void)
     if (!loaded)
         return;
     forked = 1;
-    loaded = ptl_thread_engine = NULL;
+    loaded = ptl_thread_engine = nullptr;
     memset(&ptl_front, 0, sizeof ptl_front);
     for (int word = 0; word < PTL_DESCRIPTOR_WORDS; word++)
         for (uint64_t bits = descriptors[word]; bits; bits &= bits - 1)
@@ -87,7 +87,7 @@ static void thread_ended(void *unused)
 {
     (void)unused;
     adopted = 0;
-    ptl_thread_engine = NULL;
+    ptl_thread_engine = nullptr;
     ptl_free_signal_stack();
     __atomic_sub_fetch(&threads, 1, __ATOMIC_RELAXED);
 }
@@ -104,7 +104,7 @@ const struct ptl_engine *ptl_adopt_thread(void)
 {
     const struct ptl_engine *engine = ACQUIRE(loaded);
     if (!engine || adopted)
-        return NULL;
+        return nullptr;
     /* Until this is done the runtime has no room for a handler, and it unblocks signals such as SIGCHLD. */
     sigset_t mask = block_signals();
     adopted = 1;
@@ -117,13 +117,13 @@ const struct ptl_engine *ptl_adopt_thread(void)
     pthread_setspecific(thread_key, &threads);
     sigdelset(&mask, SIGSEGV); /* it must stay able to catch a fault in a user's buffer */
     sigdelset(&mask, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
     return engine;
 }
 
 static inline int can_map(size_t size, int protection)
 {
-    void *room = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *room = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return room != MAP_FAILED && munmap(room, size) == 0;
 }
 
@@ -158,7 +158,7 @@ static void load(void)
     prctl(PR_SET_TIMERSLACK, RUNTIME_SLACK_NS);
     void *library = dlopen(engine_path, RTLD_NOW | RTLD_LOCAL);
     prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
-    const struct ptl_engine *engine = library ? dlsym(library, NAME(PTL_ENGINE_TABLE)) : NULL;
+    const struct ptl_engine *engine = library ? dlsym(library, NAME(PTL_ENGINE_TABLE)) : nullptr;
     if (!engine) {
         snprintf(last_error, sizeof last_error, "cannot load the engine, which belongs beside libportals.so: %s",
                  dlerror());
@@ -181,7 +181,7 @@ int PtlInit(void)
         load();
     int usable = loaded || forked;
     unlock_loading();
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
     return usable ? ENGINE(start) : PTL_FAIL;
 }
 

@@ -11,7 +11,7 @@ extern struct ptl_front ptl_front;
 
 /* The engine once this thread has been introduced to it, or NULL. It is NULL during
  * a call too, since a signal handler must not enter the runtime a second time. */
-extern __thread const struct ptl_engine *ptl_thread_engine;
+extern thread_local const struct ptl_engine *ptl_thread_engine;
 
 /* Introduces this thread. Returns NULL if there is no engine to call. */
 const struct ptl_engine *ptl_adopt_thread(void);
@@ -40,7 +40,7 @@ void ptl_free_signal_stack(void);
         const struct ptl_engine **slot_ = &ptl_thread_engine;                        \
         __asm__("" : "+r"(slot_));                                                   \
         const struct ptl_engine *engine_ = *slot_ ? *slot_ : ptl_adopt_thread();     \
-        *slot_ = NULL;                                                               \
+        *slot_ = nullptr;                                                               \
         int code_ = engine_ ? engine_->function(__VA_ARGS__) : ptl_no_engine();      \
         *slot_ = engine_;                                                            \
         code_;                                                                       \

@@ -3,8 +3,6 @@
 #ifndef PTL_SHARING_H
 #define PTL_SHARING_H
 
-#include <pthread.h>
-
 #include "loader.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -18,14 +16,7 @@ extern __attribute__((visibility("hidden"))) struct ptl_sharing {
     int producing;                     /* the lock for that */
 } ptl_sharing;
 
-INLINE uintptr_t this_thread(void)
-{
-#if __GNUC__ >= 11 || __clang_major__ >= 14
-    return (uintptr_t)__builtin_thread_pointer();
-#else
-    return (uintptr_t)pthread_self();
-#endif
-}
+INLINE uintptr_t this_thread(void) { return (uintptr_t)__builtin_thread_pointer(); }
 
 /* Raises flag if this thread has the front to itself, and reports whether it has. */
 INLINE int begin_alone(int *flag)

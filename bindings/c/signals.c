@@ -32,7 +32,7 @@ static void on_fault(const struct sigaction *host, int number, siginfo_t *info, 
     uintptr_t pc = (uintptr_t)PROGRAM_COUNTER(context);
     int sent = info->si_code <= 0;
     if (!sent && pc >= engine_start && pc < (uintptr_t)engine) { /* its table follows its code */
-        pthread_sigmask(SIG_SETMASK, &runtime_action.sa_mask, NULL);
+        pthread_sigmask(SIG_SETMASK, &runtime_action.sa_mask, nullptr);
         runtime_action.sa_sigaction(number, info, context);
     } else if (has_handler(host)) {
         if (host->sa_flags & SA_RESETHAND)
@@ -89,7 +89,7 @@ void ptl_review_signals(void)
     for (int number = 1; number < NSIG; number++) {
         struct sigaction seen, wanted, replaced;
         int fault = number == SIGSEGV || number == SIGBUS;
-        if (sigaction(number, NULL, &seen) != 0 || !(fault || has_handler(&seen)))
+        if (sigaction(number, nullptr, &seen) != 0 || !(fault || has_handler(&seen)))
             continue;
         wanted = fault ? relay_for(seen) : seen;
         wanted.sa_flags |= SA_ONSTACK;
@@ -97,7 +97,7 @@ void ptl_review_signals(void)
             continue;
         /* If another thread has just changed the action, its choice is put back. */
         if (sigaction(number, &wanted, &replaced) == 0 && !same_action(&replaced, &seen))
-            sigaction(number, &replaced, NULL);
+            sigaction(number, &replaced, nullptr);
     }
     __atomic_store_n(&reviewing, 0, __ATOMIC_RELEASE);
 }
@@ -105,7 +105,7 @@ void ptl_review_signals(void)
 void ptl_save_signals(void)
 {
     for (size_t i = 0; i < COUNT(taken); i++)
-        sigaction(taken[i], NULL, &before_loading[i]);
+        sigaction(taken[i], nullptr, &before_loading[i]);
 }
 
 void ptl_reclaim_signals(const struct ptl_engine *loaded)
@@ -113,9 +113,9 @@ void ptl_reclaim_signals(const struct ptl_engine *loaded)
     Dl_info library;
     dladdr(engine = loaded, &library);
     engine_start = (uintptr_t)library.dli_fbase;
-    sigaction(SIGSEGV, NULL, &runtime_action);
+    sigaction(SIGSEGV, nullptr, &runtime_action);
     for (size_t i = 0; i < COUNT(taken); i++)
-        sigaction(taken[i], &before_loading[i], NULL);
+        sigaction(taken[i], &before_loading[i], nullptr);
     ptl_review_signals();
 }
 
@@ -123,26 +123,26 @@ void ptl_reclaim_signals(const struct ptl_engine *loaded)
 #define SIGNAL_STACK (1024 * 1024)
 #define GUARD (64 * 1024)
 
-static __thread char *signal_stack;
+static thread_local char *signal_stack;
 
 void ptl_lend_signal_stack(void)
 {
     stack_t now;
-    if (sigaltstack(NULL, &now) != 0 || !(now.ss_flags & SS_DISABLE))
+    if (sigaltstack(nullptr, &now) != 0 || !(now.ss_flags & SS_DISABLE))
         return;
-    char *memory = mmap(NULL, SIGNAL_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    char *memory = mmap(nullptr, SIGNAL_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (memory == MAP_FAILED)
         return;
     mprotect(signal_stack = memory, GUARD, PROT_NONE);
-    sigaltstack(&(stack_t){.ss_sp = memory + GUARD, .ss_size = SIGNAL_STACK - GUARD}, NULL);
+    sigaltstack(&(stack_t){.ss_sp = memory + GUARD, .ss_size = SIGNAL_STACK - GUARD}, nullptr);
 }
 
 void ptl_free_signal_stack(void)
 {
     stack_t now;
-    if (!signal_stack || sigaltstack(NULL, &now) != 0)
+    if (!signal_stack || sigaltstack(nullptr, &now) != 0)
         return;
-    if (now.ss_sp != signal_stack + GUARD || sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0)
+    if (now.ss_sp != signal_stack + GUARD || sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, nullptr) == 0)
         munmap(signal_stack, SIGNAL_STACK);
-    signal_stack = NULL;
+    signal_stack = nullptr;
 }

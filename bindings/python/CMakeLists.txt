@@ -1,5 +1,5 @@
 # The wheel's build: the two libraries, inside the package. A wheel can hold no symbolic link.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(PortalsPython LANGUAGES C)
 
 add_subdirectory(../.. portals)

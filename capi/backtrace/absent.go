@@ -1,6 +1,6 @@
-//go:build nolibbacktrace
+//go:build !libbacktrace
 
 package backtrace
 
-// Enable reports that the compiler had no libbacktrace.
+// Enable reports that the build found no libbacktrace.
 func Enable() bool { return false }

@@ -1,13 +1,12 @@
-//go:build !nolibbacktrace
+//go:build libbacktrace
 
 // Package backtrace adds C frames, with their names and lines, to Go's tracebacks
 // and profiles. Importing github.com/ianlancetaylor/cgosymbolizer would do the same,
-// but always.
+// but always. The build says where libbacktrace is.
 package backtrace
 
 /*
 #cgo CFLAGS: -Wall -Wextra -Wno-unused-parameter
-#cgo LDFLAGS: -lbacktrace
 
 void ptl_backtrace_open(void);
 void ptl_backtrace_collect(void *), ptl_backtrace_context(void *), ptl_backtrace_name(void *);

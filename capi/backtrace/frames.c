@@ -1,4 +1,4 @@
-//go:build !nolibbacktrace
+//go:build libbacktrace
 
 /* The three functions that runtime.SetCgoTraceback describes, with its structures. */
 #include <backtrace.h>
@@ -84,4 +84,4 @@ void ptl_backtrace_name(void *argument)
     }
 }
 
-void ptl_backtrace_open(void) { state = backtrace_create_state(NULL, 1, ignore_error, NULL); }
+void ptl_backtrace_open(void) { state = backtrace_create_state(nullptr, 1, ignore_error, nullptr); }

@@ -13,7 +13,7 @@ static int count_of(const MPI_Status *status)
     return count;
 }
 
-static void meet_partner(void) { MPI_Sendrecv(NULL, 0, MPI_BYTE, partner, 9, NULL, 0, MPI_BYTE, partner, 9, WORLD, MPI_STATUS_IGNORE); }
+static void meet_partner(void) { MPI_Sendrecv(nullptr, 0, MPI_BYTE, partner, 9, nullptr, 0, MPI_BYTE, partner, 9, WORLD, MPI_STATUS_IGNORE); }
 
 /* Both ways at once. A message that is not expected has arrived before its receive is posted. */
 static void exchange(char *out, char *in, int length, int expected)

@@ -77,7 +77,7 @@ int main(int argc, char **argv)
     next = (rank + 1) % ranks;
     previous = (rank + ranks - 1) % ranks;
     CHECK(PtlInit() == PTL_OK);
-    CHECK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, NULL, NULL, &ni) == PTL_OK);
+    CHECK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, nullptr, &ni) == PTL_OK);
 
     for (int i = 2; i < argc; i++) {
         size_t p = 0;

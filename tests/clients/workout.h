@@ -12,7 +12,7 @@
 extern int rank, ranks, partner, next, previous;
 
 #define CHECK(condition) ((condition) ? (void)0 : failed(#condition, __FILE__, __LINE__))
-_Noreturn void failed(const char *condition, const char *file, int line);
+[[noreturn]] void failed(const char *condition, const char *file, int line);
 
 /* Bytes that depend on their place and on a seed. */
 void fill(void *buffer, size_t length, unsigned seed);

@@ -13,10 +13,10 @@ CASE(bad_ni_arguments, ALONE)
     ptl_handle_ni_t h = UNTOUCHED;
     ptl_sr_value_t value;
     for (size_t i = 0; i < COUNT(options); i++)
-        INVALID(PtlNIInit(PTL_IFACE_DEFAULT, options[i], PTL_PID_ANY, NULL, NULL, &h));
-    INVALID(PtlNIInit(1000, unopened, PTL_PID_ANY, NULL, NULL, &h));
-    INVALID(PtlNIInit(1, unopened, PTL_PID_ANY, NULL, NULL, &h));
-    INVALID(PtlNIInit(PTL_IFACE_DEFAULT, unopened, PTL_PID_MAX, NULL, NULL, &h));
+        INVALID(PtlNIInit(PTL_IFACE_DEFAULT, options[i], PTL_PID_ANY, nullptr, nullptr, &h));
+    INVALID(PtlNIInit(1000, unopened, PTL_PID_ANY, nullptr, nullptr, &h));
+    INVALID(PtlNIInit(1, unopened, PTL_PID_ANY, nullptr, nullptr, &h));
+    INVALID(PtlNIInit(PTL_IFACE_DEFAULT, unopened, PTL_PID_MAX, nullptr, nullptr, &h));
     EQUAL(h, UNTOUCHED);
     INVALID(PtlNIStatus(ni, (ptl_sr_index_t)PTL_SR_LAST, &value));
     INVALID(PtlEndBundle(ni));
@@ -25,12 +25,12 @@ CASE(bad_ni_arguments, ALONE)
 CASE(a_bad_pid_or_setting_opens_nothing, ALONE | UNOPENED)
 {
     OK(PtlInit());
-    INVALID(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_MAX, NULL, NULL, &ni));
+    INVALID(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_MAX, nullptr, nullptr, &ni));
     setenv("PTL_NALS", "pigeon", 1);
-    RETURNS(PTL_FAIL, PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
+    RETURNS(PTL_FAIL, PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, nullptr, nullptr, &ni));
     CHECK(strstr(PtlXLastError(), "PTL_NALS") && strstr(PtlXLastError(), "pigeon"));
     setenv("PTL_NALS", " Self \r\n", 1);
-    open_fixture(NULL);
+    open_fixture(nullptr);
 }
 
 CASE(null_pointers, ALONE | BOTH_ADDRESSES)
@@ -43,47 +43,47 @@ CASE(null_pointers, ALONE | BOTH_ADDRESSES)
     const char *name;
     unsigned which;
     post(.link = true); /* an event to lose, and no reason to wait */
-    INVALID(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, NULL));
-    INVALID(PtlNIStatus(ni, PTL_SR_DROP_COUNT, NULL));
-    INVALID(PtlNIHandle(ni, NULL));
-    INVALID(PtlSetMap(ni, 1, NULL));
-    INVALID(PtlGetMap(ni, 1, NULL, &zero));
-    INVALID(PtlGetUid(ni, NULL));
-    INVALID(PtlGetId(ni, NULL));
-    INVALID(PtlGetPhysId(ni, NULL));
-    INVALID(PtlPTAlloc(ni, 0, PTL_EQ_NONE, SPARE_PT, NULL));
-    INVALID(PtlMDBind(ni, NULL, &h));
-    INVALID(PtlMDBind(ni, &MD(), NULL));
-    INVALID(PtlMDBind(ni, &MD(.start = NULL, .length = 1, .options = PTL_IOVEC), &h));
-    INVALID(PtlMEAppend(ni, PT, NULL, PTL_PRIORITY_LIST, NULL, &h));
-    INVALID(PtlMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, NULL, NULL));
-    INVALID(PtlMESearch(ni, PT, NULL, PTL_SEARCH_ONLY, NULL));
-    INVALID(PtlTriggeredMEAppend(ni, PT, NULL, PTL_PRIORITY_LIST, NULL, &h, ct, 0));
-    INVALID(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, NULL, NULL, ct, 0));
-    INVALID(PtlCTAlloc(ni, NULL));
-    INVALID(PtlCTGet(ct, NULL));
-    INVALID(PtlCTWait(ct, 0, NULL));
-    INVALID(PtlCTPoll(NULL, &zero, 1, 0, &value, &which));
-    INVALID(PtlCTPoll(&ct, NULL, 1, 0, &value, &which));
-    INVALID(PtlCTPoll(&ct, &zero, 1, 0, NULL, &which));
-    INVALID(PtlCTPoll(&ct, &zero, 1, 0, &value, NULL));
+    INVALID(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, nullptr, nullptr, nullptr));
+    INVALID(PtlNIStatus(ni, PTL_SR_DROP_COUNT, nullptr));
+    INVALID(PtlNIHandle(ni, nullptr));
+    INVALID(PtlSetMap(ni, 1, nullptr));
+    INVALID(PtlGetMap(ni, 1, nullptr, &zero));
+    INVALID(PtlGetUid(ni, nullptr));
+    INVALID(PtlGetId(ni, nullptr));
+    INVALID(PtlGetPhysId(ni, nullptr));
+    INVALID(PtlPTAlloc(ni, 0, PTL_EQ_NONE, SPARE_PT, nullptr));
+    INVALID(PtlMDBind(ni, nullptr, &h));
+    INVALID(PtlMDBind(ni, &MD(), nullptr));
+    INVALID(PtlMDBind(ni, &MD(.start = nullptr, .length = 1, .options = PTL_IOVEC), &h));
+    INVALID(PtlMEAppend(ni, PT, nullptr, PTL_PRIORITY_LIST, nullptr, &h));
+    INVALID(PtlMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, nullptr, nullptr));
+    INVALID(PtlMESearch(ni, PT, nullptr, PTL_SEARCH_ONLY, nullptr));
+    INVALID(PtlTriggeredMEAppend(ni, PT, nullptr, PTL_PRIORITY_LIST, nullptr, &h, ct, 0));
+    INVALID(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, nullptr, nullptr, ct, 0));
+    INVALID(PtlCTAlloc(ni, nullptr));
+    INVALID(PtlCTGet(ct, nullptr));
+    INVALID(PtlCTWait(ct, 0, nullptr));
+    INVALID(PtlCTPoll(nullptr, &zero, 1, 0, &value, &which));
+    INVALID(PtlCTPoll(&ct, nullptr, 1, 0, &value, &which));
+    INVALID(PtlCTPoll(&ct, &zero, 1, 0, nullptr, &which));
+    INVALID(PtlCTPoll(&ct, &zero, 1, 0, &value, nullptr));
     INVALID(PtlCTPoll(&ct, &zero, 0, 0, &value, &which));
-    INVALID(PtlEQAlloc(ni, 1, NULL));
-    INVALID(PtlEQGet(target_eq, NULL));
-    INVALID(PtlEQWait(target_eq, NULL));
-    INVALID(PtlEQPoll(NULL, 1, 0, &event, &which));
-    INVALID(PtlEQPoll(&target_eq, 1, 0, NULL, &which));
-    INVALID(PtlEQPoll(&target_eq, 1, 0, &event, NULL));
+    INVALID(PtlEQAlloc(ni, 1, nullptr));
+    INVALID(PtlEQGet(target_eq, nullptr));
+    INVALID(PtlEQWait(target_eq, nullptr));
+    INVALID(PtlEQPoll(nullptr, 1, 0, &event, &which));
+    INVALID(PtlEQPoll(&target_eq, 1, 0, nullptr, &which));
+    INVALID(PtlEQPoll(&target_eq, 1, 0, &event, nullptr));
     INVALID(PtlEQPoll(&target_eq, 0, 0, &event, &which));
-    INVALID(PtlXSubmit(NULL, 1, NULL));
-    INVALID(PtlXAppend(NULL, 1, NULL));
-    INVALID(PtlXEQTake(target_eq, NULL, 0, 1, 0, &zero));
-    INVALID(PtlXEQTake(target_eq, &event, 0, 1, 0, NULL));
-    INVALID(PtlXEQArm(target_eq, NULL));
-    INVALID(PtlXCTArm(ct, 0, NULL));
-    INVALID(PtlXNIStat(ni, 0, NULL, &zero));
-    INVALID(PtlXNIStat(ni, 0, &name, NULL));
-    INVALID(PtlXPeerNAL(ni, target, NULL));
+    INVALID(PtlXSubmit(nullptr, 1, nullptr));
+    INVALID(PtlXAppend(nullptr, 1, nullptr));
+    INVALID(PtlXEQTake(target_eq, nullptr, 0, 1, 0, &zero));
+    INVALID(PtlXEQTake(target_eq, &event, 0, 1, 0, nullptr));
+    INVALID(PtlXEQArm(target_eq, nullptr));
+    INVALID(PtlXCTArm(ct, 0, nullptr));
+    INVALID(PtlXNIStat(ni, 0, nullptr, &zero));
+    INVALID(PtlXNIStat(ni, 0, &name, nullptr));
+    INVALID(PtlXPeerNAL(ni, target, nullptr));
     expect(target_eq, PTL_EVENT_LINK);
     INVALID(PtlPTFree(ni, SPARE_PT));
 }
@@ -104,7 +104,7 @@ CASE(bad_portal_and_queue_arguments, ALONE)
         INVALID(PtlPTEnable(ni, *pt));
         INVALID(try_post(.pt = *pt));
         INVALID(search_entry(PTL_SEARCH_ONLY, ENTRY(.pt = *pt)));
-        INVALID(PtlXPTLowWater(ni, *pt, PTL_PRIORITY_LIST, 1, NULL));
+        INVALID(PtlXPTLowWater(ni, *pt, PTL_PRIORITY_LIST, 1, nullptr));
     }
     INVALID(PtlEQAlloc(ni, 0, &eq));
     RETURNS(PTL_NO_SPACE, PtlEQAlloc(ni, PTL_SIZE_MAX, &eq));
@@ -132,8 +132,8 @@ CASE(bad_descriptors_and_entries, ALONE | BOTH_LISTS)
     INVALID(search_entry(2, ENTRY()));
     ptl_me_t me = me_of(ENTRY());
     ptl_handle_ct_t ct = new_ct();
-    INVALID(PtlTriggeredMEAppend(ni, matching ? SPARE_PT : PT, &me, PTL_PRIORITY_LIST, NULL, &h, ct, 1));
-    INVALID(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, NULL, &h, PTL_CT_NONE, 1));
+    INVALID(PtlTriggeredMEAppend(ni, matching ? SPARE_PT : PT, &me, PTL_PRIORITY_LIST, nullptr, &h, ct, 1));
+    INVALID(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, nullptr, &h, PTL_CT_NONE, 1));
     INVALID(PtlTriggeredMEUnlink(source_md, ct, 1));
     matching = !matching; /* the other kind of NI's calls */
     INVALID(append_entry(ENTRY(), &h));
@@ -149,7 +149,7 @@ CASE(objects_of_two_nis_do_not_mix, ALONE)
     ptl_handle_any_t h, ct = new_ct();
     ptl_event_t event;
     ptl_ct_event_t value = {1, 0};
-    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, NULL, NULL, &ni));
+    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, nullptr, &ni));
     ptl_handle_any_t other_eq = new_eq(1), other_ct = new_ct(), other_md = new_md(.eq_handle = other_eq);
     ni = first;
     INVALID(PtlMDBind(ni, &MD(.eq_handle = other_eq), &h));
@@ -190,12 +190,12 @@ CASE(bad_operations, ALONE | BOTH_ADDRESSES)
         OP(.kind = PTLX_ATOMIC, .operation = PTL_OP_LAST),
         OP(.kind = PTLX_ATOMIC, .datatype = PTL_DATATYPE_LAST),
         OP(.kind = PTLX_FETCH_ATOMIC, .length = limits.max_fetch_atomic_size + 8),
-        OP(.kind = PTLX_SWAP, .operation = PTL_CSWAP, .operand = NULL),
+        OP(.kind = PTLX_SWAP, .operation = PTL_CSWAP, .operand = nullptr),
         OP(.kind = PTLX_SWAP, .operation = PTL_MSWAP, .operand = &operand, .length = 16),
     };
     post(.options = PTL_ME_EVENT_COMM_DISABLE);
     for (size_t i = 0; i < COUNT(mistakes); i++) {
-        int codes[4] = {issue(mistakes[i]), issue_triggered(mistakes[i], ct, 1), PtlXSubmit(&mistakes[i], 1, NULL)};
+        int codes[4] = {issue(mistakes[i]), issue_triggered(mistakes[i], ct, 1), PtlXSubmit(&mistakes[i], 1, nullptr)};
         OK(PtlStartBundle(ni));
         put(); /* whatever is remembered of good calls must not excuse a bad one */
         get();

@@ -21,7 +21,7 @@ CASE(bundles_nest_and_keep_order, EVERY_KIND)
                               .get_offset = MIB, .ack_req = PTL_NO_ACK_REQ);
             if (i % 500 == 0)
                 OK(PtlStartBundle(ni));
-            OK(i % 97 == 0 ? issue_triggered(op, ct, 0) : i % 89 == 0 ? PtlXSubmit(&op, 1, NULL) : issue(op));
+            OK(i % 97 == 0 ? issue_triggered(op, ct, 0) : i % 89 == 0 ? PtlXSubmit(&op, 1, nullptr) : issue(op));
             if (i % 500 == 250)
                 OK(PtlEndBundle(ni));
         }
@@ -133,7 +133,7 @@ CASE(an_append_is_in_time_for_any_later_message, BOTH_LISTS)
 static void *take_event(void *type)
 {
     expect(target_eq, (ptl_event_kind_t)(uintptr_t)type);
-    return NULL;
+    return nullptr;
 }
 
 /* Appends with a visible effect, a LINK event or a claim, and then calls nothing. */
@@ -196,7 +196,7 @@ CASE(a_claim_fires_a_trigger_with_no_further_call, 0)
 static void *put_without_waiting(void *argument)
 {
     launch(.hdr_data = (uintptr_t)argument, .remote_offset = 8 * (uintptr_t)argument, .ack_req = PTL_NO_ACK_REQ);
-    return NULL;
+    return nullptr;
 }
 
 /* A put that happens before another, in whichever thread, arrives before it. */
@@ -218,7 +218,7 @@ CASE(bundles_keep_order_between_threads, 0)
 static void *append_and_exit(void *argument)
 {
     post(.options = QUIET, .tag = (uintptr_t)argument);
-    return NULL;
+    return nullptr;
 }
 
 CASE(appends_keep_order_between_threads, 0)

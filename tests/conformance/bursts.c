@@ -86,7 +86,7 @@ CASE(a_hole_fails_only_its_own_put_of_a_run, 0)
 {
     enum { MESSAGES = 60, BAD_SOURCE = 21, BAD_SINK = 40 };
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    unsigned char *holed = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned char *holed = mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(holed != MAP_FAILED && mprotect(holed + page, page, PROT_NONE) == 0);
     TARGET post(.start = holed, .length = 2 * page);
     INITIATOR {

@@ -17,7 +17,7 @@ CASE(batches, BOTH_LISTS)
         ops[i] = OP(OF_KIND(i == GOOD ? 9 : i % 5), .match_bits = i, .put_offset = 8 * i, .user_ptr = TAG(i));
     }
     TARGET {
-        OK(PtlXAppend(NULL, 0, NULL));
+        OK(PtlXAppend(nullptr, 0, nullptr));
         INVALID(PtlXAppend(appends, GOOD + 2, &done));
         EQUAL(done, GOOD);
         EQUAL(appends[GOOD + 1].handle, PTL_INVALID_HANDLE);
@@ -26,7 +26,7 @@ CASE(batches, BOTH_LISTS)
         OK(unlink_entry(appends[GOOD + 1].handle));
     }
     INITIATOR {
-        OK(PtlXSubmit(NULL, 0, &done));
+        OK(PtlXSubmit(nullptr, 0, &done));
         EQUAL(done, 0);
         INVALID(PtlXSubmit(ops, GOOD + 2, &done));
         EQUAL(done, GOOD);
@@ -48,7 +48,7 @@ CASE(batches, BOTH_LISTS)
 
 CASE(starting_one_packed_operation, ALONE)
 {
-    INVALID(PtlXStart(NULL));
+    INVALID(PtlXStart(nullptr));
     INVALID(PtlXStart(&OP(OF_KIND(9))));
     post(.start = remote, .length = 40);
     for (size_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++) {
@@ -155,10 +155,10 @@ CASE(low_water_comes_once, BOTH_LISTS)
         OK(unlink_entry(last));
         expect(target_eq, PTLX_EVENT_LOW_WATER, .tag = 4, .mlength = 2);
         OK(PtlXPTLowWater(ni, PT, PTL_PRIORITY_LIST, 2, TAG(5)));
-        OK(PtlXPTLowWater(ni, PT, PTL_PRIORITY_LIST, 0, NULL));
-        INVALID(PtlXPTLowWater(ni, PT, 2, 1, NULL));
+        OK(PtlXPTLowWater(ni, PT, PTL_PRIORITY_LIST, 0, nullptr));
+        INVALID(PtlXPTLowWater(ni, PT, 2, 1, nullptr));
         OK(PtlPTAlloc(ni, 0, PTL_EQ_NONE, SPARE_PT, &index));
-        RETURNS(PTL_PT_EQ_NEEDED, PtlXPTLowWater(ni, SPARE_PT, PTL_PRIORITY_LIST, 1, NULL));
+        RETURNS(PTL_PT_EQ_NEEDED, PtlXPTLowWater(ni, SPARE_PT, PTL_PRIORITY_LIST, 1, nullptr));
     }
     INITIATOR put();
 }

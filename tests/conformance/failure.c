@@ -270,10 +270,10 @@ static void use_the_targets_pid(void)
 CASE(a_dead_peer_leaves_nothing_behind, SHM_ONLY | UNOPENED)
 {
     use_rare_pids();
-    open_fixture(NULL); /* the runtime keeps a few descriptors of its own */
+    open_fixture(nullptr); /* the runtime keeps a few descriptors of its own */
     EVERYONE close_ni();
     int descriptors = open_descriptors(), mappings = shared_mappings();
-    open_fixture(NULL);
+    open_fixture(nullptr);
     int idle_descriptors = open_descriptors();
     EVERYONE post(.options = PTL_ME_EVENT_COMM_DISABLE);
     EVERYONE put(.target = process(!rank), .length = LONG);
@@ -285,7 +285,7 @@ CASE(a_dead_peer_leaves_nothing_behind, SHM_ONLY | UNOPENED)
         EQUAL(open_descriptors(), descriptors);
         EQUAL(shared_mappings(), mappings);
         use_the_targets_pid();
-        OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
+        OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, nullptr, nullptr, &ni));
     }
 }
 
@@ -293,7 +293,7 @@ CASE(a_peer_can_come_back_at_the_same_address, APART | UNOPENED)
 {
     use_rare_pids();
     for (int round = 0; round < 3; round++) {
-        open_fixture(NULL);
+        open_fixture(nullptr);
         TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
         INITIATOR put(.length = LONG, .put_offset = round);
         TARGET {
@@ -313,7 +313,7 @@ CASE(another_user_is_not_let_in, SHM_ONLY | UNOPENED)
     OK(PtlInit()); /* first, since the other user may be unable to read the library */
     if (is_target && setuid(geteuid() + 1) != 0)
         skip("the right to change user");
-    open_fixture(NULL);
+    open_fixture(nullptr);
     EVERYONE post();
     EVERYONE {
         fails(PTL_NI_UNDELIVERABLE, .target = process(!rank));

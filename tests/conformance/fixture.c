@@ -25,7 +25,7 @@ static bool is_open;
 
 void *new_buffer(size_t length)
 {
-    void *buffer = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *buffer = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (buffer == MAP_FAILED)
         fail("mapping %zu bytes: %s", length, strerror(errno));
     return buffer;
@@ -96,7 +96,7 @@ void run_rank(const struct test_case *c, unsigned kind)
     matching = kind & PTL_NI_MATCHING;
     logical = kind & PTL_NI_LOGICAL;
     if (!(c->flags & UNOPENED))
-        open_fixture(NULL);
+        open_fixture(nullptr);
     c->body();
     barrier();
     if (is_open) {

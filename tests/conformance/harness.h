@@ -17,7 +17,6 @@
 
 #include <portals4_ext.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -101,8 +100,8 @@ void intercept_copies(void (*hook)(void));
 /* ---- Checks ---- */
 
 void note_place(const char *place);
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void skip(const char *missing);
+[[noreturn]] void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn]] void skip(const char *missing);
 void check_code(int got, int wanted, const char *call);
 void check_equal(uint64_t got, uint64_t wanted, const char *what);
 void check_bytes(const void *got, const void *wanted, size_t n);

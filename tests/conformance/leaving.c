@@ -7,7 +7,7 @@
 CASE(cancelled_requests_do_not_hold_up_closing, APART | UNOPENED)
 {
     setenv("PTL_TIMEOUT", "600", 1);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
     INITIATOR {
         put();

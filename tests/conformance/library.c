@@ -10,7 +10,7 @@
 
 static int open_ni(unsigned options, ptl_pid_t pid, ptl_handle_ni_t *handle)
 {
-    return PtlNIInit(PTL_IFACE_DEFAULT, options, pid, NULL, NULL, handle);
+    return PtlNIInit(PTL_IFACE_DEFAULT, options, pid, nullptr, nullptr, handle);
 }
 
 static void nothing_works(ptl_handle_any_t h)
@@ -35,7 +35,7 @@ CASE(rule21_references_are_counted, ALONE | UNOPENED)
     ptl_ni_limits_t granted;
     PtlFini();
     nothing_works(1);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     OK(PtlInit());
     OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, &(ptl_ni_limits_t){.max_mds = 1}, &granted, &again));
     EQUAL(again, ni);
@@ -56,14 +56,14 @@ CASE(rule21_everything_works_again_after_fini, UNOPENED | BOTH_ADDRESSES)
 {
     for (int round = 0; round < 4; round++) {
         ptl_handle_md_t old = source_md;
-        open_fixture(NULL);
+        open_fixture(nullptr);
         INVALID(PtlMDRelease(old));
         TARGET post_overflow(.options = PTL_ME_EVENT_COMM_DISABLE);
         INITIATOR put(.length = LONG, .put_offset = round);
         TARGET SAME(remote, pattern + round, LONG);
         OK(issue_triggered(OP(), new_ct(), 1));
         if (round < 3) { /* with entries, a header and a trigger left behind */
-            OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
+            OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, nullptr, nullptr, &ni));
             close_ni();
             PtlFini();
         }
@@ -117,10 +117,10 @@ CASE(logging_to_a_broken_pipe_raises_no_signal, ALONE | UNOPENED)
     signal(SIGPIPE, SIG_DFL);
     setenv("PTL_LOG_LEVEL", "trace", 1);
     CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     fails(PTL_NI_DROPPED);
     dup2(log, STDERR_FILENO);
-    CHECK(sigprocmask(SIG_BLOCK, NULL, &mask) == 0 && !sigismember(&mask, SIGPIPE));
+    CHECK(sigprocmask(SIG_BLOCK, nullptr, &mask) == 0 && !sigismember(&mask, SIGPIPE));
 }
 
 CASE(a_limit_on_file_size_only_leaves_out_shm, ALONE | UNOPENED)
@@ -132,7 +132,7 @@ CASE(a_limit_on_file_size_only_leaves_out_shm, ALONE | UNOPENED)
     RETURNS(PTL_FAIL, open_ni(PHYSICAL_ME, PTL_PID_ANY, &ni));
     CHECK(strstr(PtlXLastError(), "ulimit -f"));
     unsetenv("PTL_NALS");
-    open_fixture(NULL);
+    open_fixture(nullptr);
     fails(PTL_NI_DROPPED);
 }
 
@@ -142,9 +142,9 @@ CASE(a_second_interface_has_its_own_address, SHM_ONLY | UNOPENED)
     ptl_process_t address;
     ptl_pt_index_t index;
     setenv("PTL_IFACE_NAME", "lo,lo", 1);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     TARGET {
-        OK(PtlNIInit(1, ni_kind, PTL_PID_ANY, NULL, NULL, &second));
+        OK(PtlNIInit(1, ni_kind, PTL_PID_ANY, nullptr, nullptr, &second));
         OK(PtlGetPhysId(second, &address));
         CHECK(second != ni && address.phys.pid != target.phys.pid);
         board[0] = address.phys.pid;
@@ -188,7 +188,7 @@ CASE(identities_and_maps, BOTH_ADDRESSES)
         INVALID(PtlGetMap(ni, 1, map, &size));
         return;
     }
-    OK(PtlGetMap(ni, 0, NULL, &size));
+    OK(PtlGetMap(ni, 0, nullptr, &size));
     EQUAL(size, ranks);
     OK(PtlGetMap(ni, COUNT(map), map, &size));
     SAME(&map[rank], &id, sizeof id);
@@ -235,7 +235,7 @@ CASE(a_well_known_pid_belongs_to_one_process, SHM_ONLY | UNOPENED)
         EQUAL(id.phys.pid, board[0]);
     }
     TARGET RETURNS(PTL_PID_IN_USE, open_ni(PHYSICAL_ME, (ptl_pid_t)board[0], &ni));
-    open_fixture(NULL);
+    open_fixture(nullptr);
     INITIATOR post(.options = PTL_ME_EVENT_COMM_DISABLE);
     TARGET put(.target = {.phys = {initiator.phys.nid, (ptl_pid_t)board[0]}});
 }

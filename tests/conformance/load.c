@@ -151,7 +151,7 @@ CASE(rule22_an_ni_takes_memory_only_as_used, UNOPENED)
     /* Older kernels give a whole huge page to any thread whose stack happens to be aligned. */
     CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
     size_t before = resident();
-    open_fixture(NULL);
+    open_fixture(nullptr);
     new_eq(1000000);
     TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
     INITIATOR put();

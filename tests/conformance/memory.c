@@ -148,7 +148,7 @@ CASE(an_unreadable_source_fails_even_if_it_has_to_wait, APART)
 CASE(wild_addresses_under_a_whole_space_entry, BOTH_LISTS)
 {
     static const uint64_t addresses[] = {0, 8, 1ull << 47, 1ull << 62, 0xffff800000000000, UINT64_MAX - 2 * MIB};
-    TARGET post(.start = NULL, .length = PTL_SIZE_MAX);
+    TARGET post(.start = nullptr, .length = PTL_SIZE_MAX);
     for (size_t i = 0; i < COUNT(addresses); i++) {
         for (unsigned n = 0; n <= PTLX_SWAP + 2; n++) {
             ptlx_op_kind_t kind = n % (PTLX_SWAP + 1);
@@ -183,7 +183,7 @@ static void check_tiles(const unsigned char *buffer)
 
 CASE(messages_over_4_gib, LENGTHY)
 {
-    unsigned char *near = is_initiator ? tiled_buffer() : NULL, *far = is_target ? tiled_buffer() : NULL;
+    unsigned char *near = is_initiator ? tiled_buffer() : nullptr, *far = is_target ? tiled_buffer() : nullptr;
     TARGET post(.start = far, .length = HUGE);
     INITIATOR {
         ptl_handle_md_t md = new_md(.start = near, .length = HUGE);

@@ -161,7 +161,7 @@ int model_append(struct model_entry *x)
 int model_unlink(struct model_entry *x)
 {
     if (x == model.forgiven) {
-        model.forgiven = NULL;
+        model.forgiven = nullptr;
         return PTL_OK;
     }
     if (x->state == FREE || x->state == UNLINKED)
@@ -224,7 +224,7 @@ void model_cancel_triggers(void)
 
 static struct model_entry *first_match(const ptl_event_t *message)
 {
-    struct model_entry *best = NULL;
+    struct model_entry *best = nullptr;
     FOR_EACH_ENTRY(x)
         if (x->state == LINKED && matches(x, message) &&
             (!best || x->e.list < best->e.list || (x->e.list == best->e.list && x->link_order < best->link_order)))
@@ -286,7 +286,7 @@ struct verdict model_receive(const ptlx_op_t *op, const unsigned char *payload, 
         return (struct verdict){.fail = PTL_NI_PT_DISABLED};
     struct model_entry *x = first_match(&event);
     if (!x)
-        return (struct verdict){.fail = turn_away(op->pt_index, NULL)};
+        return (struct verdict){.fail = turn_away(op->pt_index, nullptr)};
     ptl_ni_fail_t violation = check_rights(x, op->kind);
     if (violation != PTL_NI_OK)
         return (struct verdict){.fail = violation};

@@ -121,7 +121,7 @@ static void *use_current_ni(void *argument)
             !was_accepted(PtlMDBind(on, &description, &md)) ||
             !was_accepted(PtlPTAlloc(on, 0, PTL_EQ_NONE, PTL_PT_ANY, &index)))
             continue;
-        while (code == PTL_OK && was_accepted(PtlMEAppend(on, index, &me, PTL_PRIORITY_LIST, NULL, &entry)) &&
+        while (code == PTL_OK && was_accepted(PtlMEAppend(on, index, &me, PTL_PRIORITY_LIST, nullptr, &entry)) &&
                was_accepted(issue(OP(.put_md = md, .target = self, .pt_index = index, .length = length)))) {
             for (int i = 0; i < 2 && code == PTL_OK; i++)
                 code = PtlEQWait(description.eq_handle, &event);
@@ -130,12 +130,12 @@ static void *use_current_ni(void *argument)
             accepted += code == PTL_OK;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static void open_and_close(void)
 {
-    OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni));
+    OK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, nullptr, nullptr, &ni));
     current = ni;
     sleep_us(300);
     OK(PtlNIFini(ni));

@@ -256,7 +256,7 @@ static void send_burst(ptlx_op_t *ops, size_t count, struct outlook *o, uint64_t
     for (ptlx_op_t *op = ops; op < ops + count; op++) {
         op->put_md = from;
         op->get_md = to;
-        OK(way == 1 ? issue_triggered(*op, never_raised, 0) : way == 2 ? PtlXSubmit(op, 1, NULL) : issue(*op));
+        OK(way == 1 ? issue_triggered(*op, never_raised, 0) : way == 2 ? PtlXSubmit(op, 1, nullptr) : issue(*op));
     }
     OK(way == 0 ? PtlEndBundle(ni) : PTL_OK);
     do /* an operation may have nothing to show for its end */

@@ -27,8 +27,8 @@ static struct {
     atomic_ullong board[BOARD_WORDS];
     ptl_process_t addresses[MAX_RANKS];
     struct {
-        _Alignas(64) _Atomic(const char *) place;
-        _Alignas(64) atomic_uint arrivals;
+        alignas(64) _Atomic(const char *) place;
+        alignas(64) atomic_uint arrivals;
         _Atomic enum state state;
     } ranks[MAX_RANKS];
 } *shared;
@@ -40,7 +40,7 @@ struct request {
 int rank, ranks;
 bool is_initiator, is_target;
 atomic_ullong *board;
-_Thread_local const char *last_place = "set-up";
+thread_local const char *last_place = "set-up";
 static int requests[2]; /* a pipe to the supervisor */
 
 ptl_process_t *address_book(void) { return shared->addresses; }
@@ -54,7 +54,7 @@ void note_place(const char *place)
 static void announce_change(void)
 {
     shared->changes++;
-    syscall(SYS_futex, &shared->changes, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    syscall(SYS_futex, &shared->changes, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }
 
 void meet(void)
@@ -70,7 +70,7 @@ void meet(void)
         else if (polling && poll_library())
             sched_yield();
         else
-            syscall(SYS_futex, &shared->changes, FUTEX_WAIT, changes, NULL, NULL, 0);
+            syscall(SYS_futex, &shared->changes, FUTEX_WAIT, changes, nullptr, nullptr, 0);
     }
 }
 
@@ -86,13 +86,13 @@ void stop_rank(int victim, int at_most_ms) { ask((struct request){victim, SIGSTO
 void resume_rank(int victim) { ask((struct request){victim, SIGCONT, 0}, RUNNING); }
 void kill_rank(int victim) { ask((struct request){victim, SIGKILL, 0}, GONE); }
 
-static _Noreturn void become_rank(const struct test_case *c, unsigned kind, const sigset_t *mask)
+[[noreturn]] static void become_rank(const struct test_case *c, unsigned kind, const sigset_t *mask)
 {
     const struct side *side = &sides[rank % 2];
     is_initiator = rank == 0;
     is_target = rank == 1 || ranks == 1;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    sigprocmask(SIG_SETMASK, mask, NULL);
+    sigprocmask(SIG_SETMASK, mask, nullptr);
     setenv("PTL_IFACE_NAME", "lo", 1);
     setenv("PTL_NALS", nal, 1);
     setenv("PTL_KEY", "conformance", 1); /* so that no key file is made */
@@ -189,7 +189,7 @@ int supervise(const struct test_case *c, unsigned kind)
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_signal, &mask);
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    shared = mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int child_signals = signalfd(-1, &child_signal, 0);
     if (shared == MAP_FAILED || child_signals < 0 || pipe(requests) != 0)
         err(1, "preparing the ranks");
@@ -209,6 +209,6 @@ int supervise(const struct test_case *c, unsigned kind)
     int status = watch(child_signals, now() + timeout_seconds * (c->flags & LENGTHY ? 4 : 1));
     for (int r = 0; r < ranks; r++)
         if (shared->ranks[r].state != GONE && pids[r] && kill(pids[r], SIGKILL) == 0)
-            waitpid(pids[r], NULL, 0);
+            waitpid(pids[r], nullptr, 0);
     return status;
 }

@@ -88,12 +88,12 @@ static uint64_t number(const char *text, uint64_t most)
 static void parse_options(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"nal", 1, NULL, 'n'},  {"polling", 0, NULL, 'p'}, {"deny-copies", 0, NULL, 'd'}, {"env", 1, NULL, 'e'},
-        {"seed", 1, NULL, 's'}, {"netns", 1, NULL, 'N'},   {"exclude", 1, NULL, 'x'},     {"timeout", 1, NULL, 't'},
-        {"jobs", 1, NULL, 'j'}, {"list", 0, NULL, 'l'},    {"shorten", 1, NULL, 'S'},     {"exec", 1, NULL, 'E'},
-        {"help", 0, NULL, 'h'}, {0},
+        {"nal", 1, nullptr, 'n'},  {"polling", 0, nullptr, 'p'}, {"deny-copies", 0, nullptr, 'd'}, {"env", 1, nullptr, 'e'},
+        {"seed", 1, nullptr, 's'}, {"netns", 1, nullptr, 'N'},   {"exclude", 1, nullptr, 'x'},     {"timeout", 1, nullptr, 't'},
+        {"jobs", 1, nullptr, 'j'}, {"list", 0, nullptr, 'l'},    {"shorten", 1, nullptr, 'S'},     {"exec", 1, nullptr, 'E'},
+        {"help", 0, nullptr, 'h'}, {0},
     };
-    for (int option, side; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+    for (int option, side; (option = getopt_long(argc, argv, "", options, nullptr)) != -1;) {
         switch (option) {
         case 'n': nal = optarg; break;
         case 'p': polling = true; break;
@@ -149,7 +149,7 @@ static struct job *finish_job(void)
     pid_t pid = wait(&status);
     struct job *job = jobs;
     if (pid < 0)
-        return NULL;
+        return nullptr;
     while (job->pid != pid)
         job++;
     const char *ci = getenv("CI");

@@ -17,7 +17,7 @@ struct side {
 extern struct side sides[2];
 extern bool polling;
 extern int timeout_seconds;
-extern _Thread_local const char *last_place; /* from HERE */
+extern thread_local const char *last_place; /* from HERE */
 
 /* Runs a case on an NI of the given kind, and returns the exit status for it. */
 int supervise(const struct test_case *c, unsigned kind);

@@ -33,7 +33,7 @@ static int filter_copies(unsigned action, unsigned flags)
 void deny_copies(void)
 {
     filter_copies(SECCOMP_RET_ERRNO | EPERM, 0);
-    if (process_vm_readv(getpid(), NULL, 0, NULL, 0, 0) != -1 || errno != EPERM)
+    if (process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0) != -1 || errno != EPERM)
         fail("the seccomp filter has no effect");
 }
 
@@ -59,5 +59,5 @@ void intercept_copies(void (*hook)(void))
     pthread_t thread;
     before_copy = hook;
     listener = filter_copies(SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    EQUAL(pthread_create(&thread, NULL, release_copies, NULL), 0);
+    EQUAL(pthread_create(&thread, nullptr, release_copies, nullptr), 0);
 }

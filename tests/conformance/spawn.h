@@ -14,7 +14,7 @@
 static inline pthread_t spawn(void *(*function)(void *), uintptr_t argument)
 {
     pthread_t thread;
-    EQUAL(pthread_create(&thread, NULL, function, TAG(argument)), 0);
+    EQUAL(pthread_create(&thread, nullptr, function, TAG(argument)), 0);
     return thread;
 }
 

@@ -32,7 +32,7 @@ static void *round_trips(void *argument)
         OK(PtlMDRelease(to));
         OK(unlink_entry(post(.bits = 1 + me)));
     }
-    return NULL;
+    return nullptr;
 }
 
 CASE(threads_move_data_both_ways, LENGTHY)
@@ -63,7 +63,7 @@ static void *take_events(void *argument)
         EQUAL(event.match_bits, ~event.hdr_data);
         times_taken[event.hdr_data]++;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void *send_events(void *argument)
@@ -71,14 +71,14 @@ static void *send_events(void *argument)
     ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);
     for (size_t i = (size_t)argument; i < THREADS * ROUNDS; i += THREADS)
         launch(.put_md = md, .hdr_data = i, .match_bits = ~i, .ack_req = PTL_NO_ACK_REQ);
-    return NULL;
+    return nullptr;
 }
 
 static void *send_or_take(void *argument)
 {
     if ((uintptr_t)argument < THREADS)
-        return is_target ? take_events(argument) : NULL;
-    return is_initiator ? send_events(TAG((uintptr_t)argument - THREADS)) : NULL;
+        return is_target ? take_events(argument) : nullptr;
+    return is_initiator ? send_events(TAG((uintptr_t)argument - THREADS)) : nullptr;
 }
 
 CASE(each_event_goes_to_one_thread, 0)
@@ -93,7 +93,7 @@ static void *wait_for_count(void *threshold)
     ptl_ct_event_t value;
     OK(PtlCTWait(shared_ct, (ptl_size_t)threshold, &value));
     CHECK(value.success >= (ptl_size_t)threshold);
-    return NULL;
+    return nullptr;
 }
 
 CASE(threads_wait_on_one_counter, 0)
@@ -141,7 +141,7 @@ static void end_waits(void (*deed)(void), uintptr_t code, uintptr_t late_code)
     pthread_t threads[WAYS];
     bool seen = false;
     while (!seen) {
-        open_fixture(NULL);
+        open_fixture(nullptr);
         shared_ct = new_ct();
         for (size_t way = 0; way < WAYS; way++)
             threads[way] = spawn(wait_for_ever, way);
@@ -167,7 +167,7 @@ CASE(rule17_abort_ends_every_wait_until_fini, ALONE | UNOPENED)
         EQUAL(wait_for_ever(TAG(way)), PTL_ABORTED);
     RETURNS(PTL_ABORTED, PtlEQPoll(&target_eq, 1, 0, &(ptl_event_t){0}, &(unsigned){0}));
     PtlFini();
-    open_fixture(NULL);
+    open_fixture(nullptr);
     fails(PTL_NI_DROPPED);
 }
 
@@ -191,14 +191,14 @@ static void *open_and_close(void *argument)
     for (int i = 0; i < 50; i++) {
         ptl_handle_any_t handle, eq;
         OK(PtlInit());
-        OK(PtlNIInit(PTL_IFACE_DEFAULT, kind | PTL_NI_PHYSICAL, PTL_PID_ANY, NULL, NULL, &handle));
+        OK(PtlNIInit(PTL_IFACE_DEFAULT, kind | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, nullptr, &handle));
         OK(PtlEQAlloc(handle, 8, &eq));
         expect_nothing(eq);
         OK(PtlEQFree(eq));
         OK(PtlNIFini(handle));
         PtlFini();
     }
-    return NULL;
+    return nullptr;
 }
 
 CASE(threads_open_and_close_at_once, UNOPENED)

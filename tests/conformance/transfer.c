@@ -83,7 +83,7 @@ CASE(event_fields, EVERY_KIND)
     } samples[] = {{0, 0, 0, 8}, {5, 0, 0, 4}, {0, 6, 0, 16}, {0xfedcba9876543210, 0x8123456789abcdef, 0x3000a8, 40}};
     TARGET {
         post(.ignore = ALL_BITS, .tag = 0xf00d, .link = true);
-        expect(target_eq, PTL_EVENT_LINK, .tag = 0xf00d, .pt = PT, .mlength = 0, .start = NULL);
+        expect(target_eq, PTL_EVENT_LINK, .tag = 0xf00d, .pt = PT, .mlength = 0, .start = nullptr);
     }
     for (size_t i = 0; i < COUNT(samples); i++) {
         for (ptlx_op_kind_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++) {
@@ -108,8 +108,8 @@ CASE(event_fields, EVERY_KIND)
 
 CASE(whole_address_space, BOTH_LISTS)
 {
-    ptl_handle_md_t all = new_md(.start = NULL, .length = PTL_SIZE_MAX);
-    TARGET post(.start = NULL, .length = PTL_SIZE_MAX);
+    ptl_handle_md_t all = new_md(.start = nullptr, .length = PTL_SIZE_MAX);
+    TARGET post(.start = nullptr, .length = PTL_SIZE_MAX);
     for (size_t n = 8; n <= LONG; n += LONG - 8) {
         INITIATOR {
             put(.put_md = all, .put_offset = (uintptr_t)source, .length = n, .remote_offset = (uintptr_t)remote);
@@ -126,12 +126,12 @@ CASE(whole_address_space, BOTH_LISTS)
 
 CASE(empty_buffers, BOTH_LISTS)
 {
-    TARGET post(.start = NULL, .length = 0);
+    TARGET post(.start = nullptr, .length = 0);
     INITIATOR {
-        ptl_handle_md_t empty = new_md(.start = NULL, .length = 0);
+        ptl_handle_md_t empty = new_md(.start = nullptr, .length = 0);
         put(.put_md = empty, .length = 0, .hdr_data = 9);
         get(.get_md = empty, .length = 0);
-        put(.put_md = new_md(.start = NULL, .length = 0, .options = PTL_IOVEC), .length = 0);
+        put(.put_md = new_md(.start = nullptr, .length = 0, .options = PTL_IOVEC), .length = 0);
     }
     TARGET {
         expect(target_eq, PTL_EVENT_PUT, .mlength = 0, .hdr_data = 9);
@@ -241,7 +241,7 @@ CASE(kinds_of_ni_keep_apart, 0)
     ptl_process_t address;
     TARGET post();
     INITIATOR {
-        OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, NULL, NULL, &list_ni));
+        OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, nullptr, &list_ni));
         OK(PtlGetPhysId(list_ni, &address));
         SAME(&address, &initiator, sizeof address);
         ni = list_ni;

@@ -127,7 +127,7 @@ CASE(cancelled_triggers_leave_no_trace, 0)
         for (ptlx_op_kind_t kind = PTLX_PUT; kind <= PTLX_SWAP; kind++)
             OK(issue_triggered(OP(OF_KIND(kind), .put_md = md, .get_md = md), ct, 1));
         OK(PtlTriggeredCTInc(other, ONE, ct, 1));
-        OK(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, NULL, &entry, ct, 1));
+        OK(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, nullptr, &entry, ct, 1));
         RETURNS(PTL_IN_USE, PtlMDRelease(md));
         if (freeing) {
             OK(PtlCTFree(ct));
@@ -188,7 +188,7 @@ CASE(a_triggered_append_is_in_time_for_the_next_message, 0)
         ptl_handle_me_t entry;
         ptl_me_t me = me_of(ENTRY(.start = remote + 8 * i, .ct = ct,
                                   .options = PTL_ME_USE_ONCE | PTL_ME_EVENT_CT_COMM | PTL_ME_EVENT_SUCCESS_DISABLE));
-        OK(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, NULL, &entry, ct, i));
+        OK(PtlTriggeredMEAppend(ni, PT, &me, PTL_PRIORITY_LIST, nullptr, &entry, ct, i));
     }
     INITIATOR {
         ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);

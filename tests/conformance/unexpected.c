@@ -261,7 +261,7 @@ CASE(claimed_headers_can_reserve_room, 0)
 /* As MPI does: the payload of a long unexpected message stays behind, to be fetched. */
 CASE(long_unexpected_message_is_fetched_later, 0)
 {
-    TARGET post_overflow(.start = NULL, .length = 0, .options = PTL_ME_EVENT_COMM_DISABLE);
+    TARGET post_overflow(.start = nullptr, .length = 0, .options = PTL_ME_EVENT_COMM_DISABLE);
     INITIATOR {
         post(.start = source, .bits = 5, .options = PTL_ME_USE_ONCE | PTL_ME_EVENT_SUCCESS_DISABLE);
         ptl_event_t ack = put(.length = LONG, .hdr_data = 5);

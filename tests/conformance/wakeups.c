@@ -43,7 +43,7 @@ static void *rally(void *argument)
         if (is_initiator)
             await_round(thread, round, nrand48(state) % 4);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void play(size_t threads)

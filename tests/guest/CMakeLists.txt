@@ -4,7 +4,7 @@ list(TRANSFORM harness PREPEND ../conformance/)
 add_executable(guest ${harness} guest.c limits.c processes.c signals.c threads.c)
 target_include_directories(guest PRIVATE ../conformance)
 target_compile_definitions(guest PRIVATE _GNU_SOURCE)
-target_compile_options(guest PRIVATE -std=gnu11 -O1)
+target_compile_options(guest PRIVATE -O1)
 target_link_libraries(guest PRIVATE Portals::portals Threads::Threads)
 
 foreach(nal self shm tcp)

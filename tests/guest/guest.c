@@ -32,7 +32,7 @@ void round_trip(ptl_handle_eq_t eq, size_t offset, size_t length)
 void *hole(void)
 {
     static void *page;
-    return page ? page : (page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    return page ? page : (page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 void put_from_hole(void)
@@ -47,13 +47,13 @@ void put_from_hole(void)
 
 void handle(int number, void (*handler)(int), int flags)
 {
-    CHECK(sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL) == 0);
+    CHECK(sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, nullptr) == 0);
 }
 
 struct sigaction action_of(int number)
 {
     struct sigaction action;
-    CHECK(sigaction(number, NULL, &action) == 0);
+    CHECK(sigaction(number, nullptr, &action) == 0);
     return action;
 }
 
@@ -92,5 +92,5 @@ size_t own_status(const char *field)
         ;
     CHECK(!feof(file));
     fclose(file);
-    return strtoull(line + strlen(field), NULL, 10);
+    return strtoull(line + strlen(field), nullptr, 10);
 }

@@ -11,7 +11,7 @@
 
 #define LENGTH 100000
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(99)))
-#define FUNCTION(name) ((__typeof__(&name))dlsym(library, #name))
+#define FUNCTION(name) ((typeof(&name))dlsym(library, #name))
 #define CALL(name, ...) CHECK(FUNCTION(name)(__VA_ARGS__) == PTL_OK)
 
 static void *library, *other;
@@ -31,13 +31,13 @@ static void open_library(const char *path)
         fprintf(stderr, "%s\n", FUNCTION(PtlXLastError)());
         exit(3);
     }
-    CALL(PtlNIInit, PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, NULL, NULL, &ni);
+    CALL(PtlNIInit, PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, nullptr, &ni);
     CALL(PtlGetPhysId, ni, &me);
     CALL(PtlEQAlloc, ni, 16, &eq);
     CALL(PtlPTAlloc, ni, 0, PTL_EQ_NONE, 0, &pt);
-    CALL(PtlMDBind, ni, &(ptl_md_t){NULL, PTL_SIZE_MAX, PTL_MD_EVENT_SEND_DISABLE, eq, PTL_CT_NONE}, &md);
+    CALL(PtlMDBind, ni, &(ptl_md_t){nullptr, PTL_SIZE_MAX, PTL_MD_EVENT_SEND_DISABLE, eq, PTL_CT_NONE}, &md);
     CALL(PtlLEAppend, ni, pt, &(ptl_le_t){remote, LENGTH, PTL_CT_NONE, PTL_UID_ANY, PTL_LE_OP_PUT}, PTL_PRIORITY_LIST,
-         NULL, &le);
+         nullptr, &le);
 }
 
 static void close_library(void)
@@ -50,7 +50,7 @@ static void close_library(void)
 static ptl_ni_fail_t put_from(const void *source, size_t length)
 {
     ptl_event_t event;
-    CALL(PtlPut, md, (uintptr_t)source, length, PTL_ACK_REQ, me, 0, 0, 0, NULL, 0);
+    CALL(PtlPut, md, (uintptr_t)source, length, PTL_ACK_REQ, me, 0, 0, 0, nullptr, 0);
     CALL(PtlEQWait, eq, &event);
     return event.ni_fail_type;
 }
@@ -64,7 +64,7 @@ static void put(void)
     }
 }
 
-static char *hole(void) { return mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+static char *hole(void) { return mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 
 static void put_from_hole(void)
 {

@@ -40,7 +40,7 @@ static void fix_threads(void)
 static void open_capped(int resource, size_t more)
 {
     fix_threads();
-    open_fixture(NULL);
+    open_fixture(nullptr);
     cap(resource, more);
 }
 
@@ -225,10 +225,10 @@ CASE(limit_interfaces_and_pids, ALONE | UNOPENED)
     ptl_process_t id;
     setenv("PTL_IFACE_NAME", "lo,lo,lo,lo,lo,lo,lo,lo,lo", 1);
     open_capped(RLIMIT_DATA, 256 * MIB);
-    REFUSED(PTL_ARG_INVALID, "past the last, 7", PtlNIInit(8, ni_kind, PTL_PID_ANY, NULL, NULL, &latest));
-    REFUSED(PTL_ARG_INVALID, "PTL_PID_MAX (1024)", PtlNIInit(1, ni_kind, 1024, NULL, NULL, &latest));
+    REFUSED(PTL_ARG_INVALID, "past the last, 7", PtlNIInit(8, ni_kind, PTL_PID_ANY, nullptr, nullptr, &latest));
+    REFUSED(PTL_ARG_INVALID, "PTL_PID_MAX (1024)", PtlNIInit(1, ni_kind, 1024, nullptr, nullptr, &latest));
     for (ptl_interface_t iface = 1; iface < 8; iface++)
-        OK(PtlNIInit(iface, ni_kind, 1016 + iface, NULL, NULL, &latest));
+        OK(PtlNIInit(iface, ni_kind, 1016 + iface, nullptr, nullptr, &latest));
     OK(PtlGetPhysId(latest, &id));
     EQUAL(id.phys.pid, 1023);
 }
@@ -261,7 +261,7 @@ static void exhaust(int resource, int (*add)(void))
         CHECK(fill(add, PTL_NO_SPACE, "memory") > 100);
         close_ni();
         PtlFini();
-        open_fixture(NULL);
+        open_fixture(nullptr);
     }
     still_works();
 }
@@ -286,7 +286,7 @@ CASE(no_memory_for_a_map, ALONE | UNOPENED)
     ptl_process_t *map = new_buffer(GIB);
     ptl_size_t size;
     open_capped(RLIMIT_DATA, SCARCE);
-    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, NULL, NULL, &latest));
+    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, nullptr, nullptr, &latest));
     OK(PtlSetMap(latest, MILLION, map));
     REFUSED(PTL_NO_SPACE, "memory", PtlSetMap(latest, GIB / sizeof *map, map));
     REFUSED(PTL_ARG_INVALID, "more than 4294967295", PtlSetMap(latest, 1ull << 32, map));
@@ -300,6 +300,6 @@ CASE(no_memory_for_the_runtime, ALONE | UNOPENED)
     cap(RLIMIT_DATA, 16 * MIB);
     REFUSED(PTL_FAIL, "ulimit -d", PtlInit());
     cap(RLIMIT_DATA, 257 * MIB);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     still_works();
 }

@@ -9,7 +9,7 @@
 
 static void use_the_library(void)
 {
-    open_fixture(NULL);
+    open_fixture(nullptr);
     expose();
     round_trip(initiator_eq, 0, LONG);
 }
@@ -101,7 +101,7 @@ CASE(settings_are_read_as_an_interface_opens, ALONE | UNOPENED)
 {
     OK(PtlInit());
     setenv("PTL_NALS", "pigeon", 1);
-    CHECK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, NULL, NULL, &ni) != PTL_OK);
+    CHECK(PtlNIInit(PTL_IFACE_DEFAULT, ni_kind, PTL_PID_ANY, nullptr, nullptr, &ni) != PTL_OK);
     CHECK(strstr(PtlXLastError(), "pigeon"));
     setenv("PTL_NALS", nal, 1);
     use_the_library();
@@ -110,7 +110,7 @@ CASE(settings_are_read_as_an_interface_opens, ALONE | UNOPENED)
 static void cycle(int times)
 {
     while (times--) {
-        open_fixture(NULL);
+        open_fixture(nullptr);
         expose();
         EVERYONE round_trip(initiator_eq, 0, times % 16 ? 8 : LONG);
         close_ni();

@@ -38,7 +38,7 @@ static void set_something_up(void) { OK(PtlEQFree(new_eq(1))); }
 
 static void set_timer(long microseconds)
 {
-    CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL) == 0);
+    CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, nullptr) == 0);
 }
 
 /* ---- Handlers ---- */
@@ -49,7 +49,7 @@ CASE(earlier_handlers_still_run, ALONE | UNOPENED)
 {
     for (size_t i = 0; i < COUNT(runtimes_signals); i++)
         handle(runtimes_signals[i], recover, 0);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     for (volatile size_t i = 0; i < COUNT(runtimes_signals); i++) {
         if (!sigsetjmp(recovery, 1))
             raise(runtimes_signals[i]);
@@ -63,7 +63,7 @@ CASE(earlier_handlers_still_run, ALONE | UNOPENED)
 CASE(ignored_and_default_signals_stay_so, ALONE | UNOPENED)
 {
     handle(SIGPIPE, SIG_IGN, 0);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     CHECK(action_of(SIGPIPE).sa_handler == SIG_IGN);
     CHECK(action_of(SIGFPE).sa_handler == SIG_DFL && action_of(SIGURG).sa_handler == SIG_DFL);
     CHECK(action_of(SIGQUIT).sa_handler == SIG_DFL);
@@ -82,7 +82,7 @@ CASE(a_later_fault_handler_gets_only_the_hosts_faults, 0)
 
 CASE(a_later_bus_handler_gets_only_the_hosts_faults, ALONE)
 {
-    volatile char *past_the_end = mmap(NULL, 8, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
+    volatile char *past_the_end = mmap(nullptr, 8, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
     ptl_event_t event;
     expose();
     handle(SIGBUS, recover, 0);
@@ -129,7 +129,7 @@ CASE(a_handler_may_call_or_restore_the_one_before_it, ALONE)
         set_something_up();
         check_recovery(2);
         put_from_hole();
-        sigaction(SIGSEGV, &previous, NULL);
+        sigaction(SIGSEGV, &previous, nullptr);
         check_recovery(1);
     }
 }
@@ -151,7 +151,7 @@ CASE(a_handler_that_was_moved_to_the_signal_stack_has_room, ALONE)
     expose();
     handle(SIGUSR1, use_much_stack, 0);
     set_something_up();
-    CHECK(sigaltstack(NULL, &stack) == 0 && stack.ss_size > 512 * KIB);
+    CHECK(sigaltstack(nullptr, &stack) == 0 && stack.ss_size > 512 * KIB);
     raise(SIGUSR1);
     EQUAL(caught, 1);
     put_from_hole();
@@ -178,7 +178,7 @@ CASE(connecting_and_closing_in_a_storm, UNOPENED | LENGTHY)
     handle(SIGALRM, count, 0);
     set_timer(100);
     for (int i = 0; i < 10; i++) {
-        open_fixture(NULL);
+        open_fixture(nullptr);
         expose();
         EVERYONE round_trip(initiator_eq, 0, LONG);
         close_ni();
@@ -220,9 +220,9 @@ static void *call_with_signals_blocked(void *unused)
 {
     sigset_t mask;
     sigfillset(&mask);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
     put_from_hole();
-    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    pthread_sigmask(SIG_SETMASK, nullptr, &mask);
     CHECK(sigismember(&mask, SIGCHLD) && sigismember(&mask, SIGPROF) && sigismember(&mask, SIGRTMIN));
     return unused;
 }
@@ -232,8 +232,8 @@ CASE(a_thread_keeps_its_mask, ALONE)
     pthread_t thread;
     sigset_t mask;
     expose();
-    CHECK(pthread_create(&thread, NULL, call_with_signals_blocked, NULL) == 0 && pthread_join(thread, NULL) == 0);
-    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    CHECK(pthread_create(&thread, nullptr, call_with_signals_blocked, nullptr) == 0 && pthread_join(thread, nullptr) == 0);
+    pthread_sigmask(SIG_SETMASK, nullptr, &mask);
     CHECK(!sigismember(&mask, SIGINT) && !sigismember(&mask, SIGCHLD));
 }
 
@@ -248,10 +248,10 @@ CASE(a_blocked_signal_waits_for_the_host, 0)
         sigset_t one;
         sigemptyset(&one);
         sigaddset(&one, numbers[i]);
-        pthread_sigmask(SIG_BLOCK, &one, NULL);
+        pthread_sigmask(SIG_BLOCK, &one, nullptr);
         kill(getpid(), numbers[i]);
         sleep_us(2000);
-        EQUAL(sigtimedwait(&one, NULL, &(struct timespec){0}), numbers[i]);
+        EQUAL(sigtimedwait(&one, nullptr, &(struct timespec){0}), numbers[i]);
     }
 }
 
@@ -290,9 +290,9 @@ CASE(a_handler_may_abort_a_wait_behind_another_threads, ALONE)
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
-    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    pthread_sigmask(SIG_BLOCK, &alarm, nullptr);
     pthread_t first = spawn(wait_for_the_abort, 0);
-    pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &alarm, nullptr);
     sleep_us(DOZE_US);
     wait_for_the_timer(abort_waits, PTL_ABORTED);
     join(first);
@@ -316,7 +316,7 @@ static void exit_seven(int number) { exit(number ? 7 : 0); }
 
 static void exit_during_a_call(void)
 {
-    open_fixture(NULL);
+    open_fixture(nullptr);
     expose();
     atexit(PtlFini);
     handle(SIGALRM, exit_seven, 0);
@@ -362,13 +362,13 @@ static void *touch_hole_in_thread(void *unused) { return touch_hole(), unused; }
 static void fault_in_another_thread(void)
 {
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, touch_hole_in_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(pthread_create(&thread, nullptr, touch_hole_in_thread, nullptr) == 0 && pthread_join(thread, nullptr) == 0);
 }
 
 static void make_mistake(void)
 {
     handle(SIGPIPE, SIG_DFL, 0);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     mistake();
 }
 

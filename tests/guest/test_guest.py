@@ -57,10 +57,11 @@ def test_a_missing_engine_is_named(host, tmp_path):
     assert f"{tmp_path}/libportals-engine.so" in done.stderr
 
 
-def test_another_c_library_is_named(source_dir, host, tmp_path):
+def test_another_c_library_is_named(source_dir, host, tmp_path, monkeypatch):
     library, program = tmp_path / "libportals.so", tmp_path / "host"
     includes = [f"-I{source_dir}/include", f"-I{source_dir}/capi", "-idirafter", "/usr/include"]  # for linux/
     front = (source_dir / "bindings/c").glob("*.c")
+    monkeypatch.setenv("REALGCC", "gcc")
     build("musl-gcc", "-shared", "-fPIC", *includes, '-DPTL_ENGINE_FILE="none"', *front, "-o", library)
     build("musl-gcc", *includes, HERE / "host.c", "-o", program)
     done = run(program, library, "open_library")

@@ -18,16 +18,16 @@ static void *work(void *argument)
     for (size_t i = 0; i < rounds; i++)
         round_trip(eq, me * SHARE, LEAST(lengths[(i + me) % LENGTHS], SHARE));
     OK(PtlEQFree(eq));
-    return NULL;
+    return nullptr;
 }
 
 static void run_threads(void *(*body)(void *))
 {
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
-        CHECK(pthread_create(&threads[i], NULL, body, TAG(i)) == 0);
+        CHECK(pthread_create(&threads[i], nullptr, body, TAG(i)) == 0);
     for (size_t i = 0; i < THREADS; i++)
-        CHECK(pthread_join(threads[i], NULL) == 0);
+        CHECK(pthread_join(threads[i], nullptr) == 0);
 }
 
 static void open_on_one_core(void)
@@ -40,7 +40,7 @@ static void open_on_one_core(void)
     CPU_ZERO(&one);
     CPU_SET(cpu, &one);
     CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
-    open_fixture(NULL);
+    open_fixture(nullptr);
     expose();
 }
 

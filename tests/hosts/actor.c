@@ -17,7 +17,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <portals4_ext.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,12 +48,12 @@ static void require(bool holds, const char *what)
 
 static char *word(void)
 {
-    char *text = strtok(NULL, " \n");
-    require(text != NULL, "reading an argument");
+    char *text = strtok(nullptr, " \n");
+    require(text != nullptr, "reading an argument");
     return text;
 }
 
-static uint64_t number(void) { return strtoull(word(), NULL, 10); }
+static uint64_t number(void) { return strtoull(word(), nullptr, 10); }
 
 static ptl_process_t peer_of(const char *text)
 {
@@ -75,7 +74,7 @@ static bool await(ptl_event_kind_t type)
 
 static void fetch_add(ptl_process_t peer, size_t slot)
 {
-    OK(PtlFetchAtomic(md, AT(fetched[slot]), md, AT(one), 8, peer, SUM_PORTAL, 0, 0, NULL, 0, PTL_SUM, PTL_UINT64_T));
+    OK(PtlFetchAtomic(md, AT(fetched[slot]), md, AT(one), 8, peer, SUM_PORTAL, 0, 0, nullptr, 0, PTL_SUM, PTL_UINT64_T));
 }
 
 static bool interrupted(void) { return poll(&(struct pollfd){.events = POLLIN}, 1, 0) > 0; }
@@ -101,10 +100,10 @@ static void copy(ptl_process_t peer, uint64_t size, uint64_t rounds)
     while (rounds-- > 0 && !failed) {
         for (uint64_t i = 0; i < size; i++)
             local.out[i] = (unsigned char)(((i + rounds) * 0x9e3779b97f4a7c15) >> 56);
-        OK(PtlPut(md, AT(out), size, PTL_ACK_REQ, peer, DATA_PORTAL, 0, 0, NULL, 0));
+        OK(PtlPut(md, AT(out), size, PTL_ACK_REQ, peer, DATA_PORTAL, 0, 0, nullptr, 0));
         if (!await(PTL_EVENT_ACK))
             return;
-        OK(PtlGet(md, AT(back), size, peer, DATA_PORTAL, 0, 0, NULL));
+        OK(PtlGet(md, AT(back), size, peer, DATA_PORTAL, 0, 0, nullptr));
         if (await(PTL_EVENT_REPLY))
             require(memcmp(local.out, local.back, size) == 0, "getting back what was put");
     }
@@ -113,7 +112,7 @@ static void copy(ptl_process_t peer, uint64_t size, uint64_t rounds)
 static void greet(void)
 {
     size_t count = 0;
-    for (char *text; (text = strtok(NULL, " \n"));)
+    for (char *text; (text = strtok(nullptr, " \n"));)
         fetch_add(peer_of(text), count++ % WINDOW);
     while (count-- > 0)
         await(PTL_EVENT_REPLY);
@@ -122,7 +121,7 @@ static void greet(void)
 static void leave(ptl_process_t peer, uint64_t count)
 {
     for (uint64_t i = 0; i < count; i++)
-        OK(PtlAtomic(md, AT(one), 8, PTL_NO_ACK_REQ, peer, SUM_PORTAL, 0, 0, NULL, 0, PTL_SUM, PTL_UINT64_T));
+        OK(PtlAtomic(md, AT(one), 8, PTL_NO_ACK_REQ, peer, SUM_PORTAL, 0, 0, nullptr, 0, PTL_SUM, PTL_UINT64_T));
     while (count-- > 0)
         require(await(PTL_EVENT_SEND), "sending");
     exit(0);
@@ -157,7 +156,7 @@ static void act_on(const char *command, ptl_process_t peer)
         leave(peer, amount);
     } else {
         require(strcmp(command, "loose") == 0, "reading a command");
-        OK(PtlPut(loose_md, AT(out), amount, PTL_NO_ACK_REQ, peer, LOOSE_PORTAL, 0, 0, NULL, number()));
+        OK(PtlPut(loose_md, AT(out), amount, PTL_NO_ACK_REQ, peer, LOOSE_PORTAL, 0, 0, nullptr, number()));
         await(PTL_EVENT_SEND);
     }
     printf("%" PRIu64 " %" PRIu64 "\n", succeeded, failed);
@@ -189,17 +188,17 @@ static void expose(ptl_pt_index_t portal, ptl_handle_eq_t queue, void *start, si
                    .options = PTL_LE_OP_PUT | PTL_LE_OP_GET | PTL_LE_EVENT_LINK_DISABLE};
     ptl_handle_le_t handle;
     OK(PtlPTAlloc(ni, 0, queue, portal, &portal));
-    OK(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, NULL, &handle));
+    OK(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, nullptr, &handle));
 }
 
 int main(int argc, char **argv)
 {
-    setvbuf(stdin, NULL, _IONBF, 0); /* so that poll sees every unread line */
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdin, nullptr, _IONBF, 0); /* so that poll sees every unread line */
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     local.one = 1;
     OK(PtlInit());
     ptl_pid_t pid = argc > 1 ? (ptl_pid_t)atoi(argv[1]) : PTL_PID_ANY;
-    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, pid, NULL, NULL, &ni));
+    OK(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, pid, nullptr, nullptr, &ni));
     OK(PtlEQAlloc(ni, 1 << 16, &eq));
     OK(PtlEQAlloc(ni, 64, &loose_eq));
     ptl_md_t descriptor = {.start = &local, .length = sizeof local, .eq_handle = eq, .ct_handle = PTL_CT_NONE};

@@ -32,7 +32,7 @@ def url(user):
 @pytest.fixture(scope="session")
 def clone(user, url):
     """A clone, in a folder with a space in its name and under somebody's Go workspace."""
-    user.run(f"mkdir 'my work' && echo go 1.26 >'my work/go.work' && git clone {url} 'my work/portals'")
+    user.run(f"mkdir 'my work' && echo go 1.27 >'my work/go.work' && git clone {url} 'my work/portals'")
     return user.home / "my work/portals"
 
 
@@ -45,5 +45,5 @@ def demo(user, clone):
 @pytest.fixture(scope="session")
 def venv(user):
     """Makes sure that the user can make virtual environments."""
-    if user.attempt("python3 -c 'import ensurepip, sys; assert sys.version_info >= (3, 10)'").returncode:
-        pytest.skip("needs Python 3.10 with venv, which a user without root can run")
+    if user.attempt("python3 -c 'import ensurepip, sys; assert sys.version_info >= (3, 15)'").returncode:
+        pytest.skip("needs Python 3.15 with venv, which a user without root can run")

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,8 @@ class Newcomer:
             os.chown(home, NOBODY, NOBODY)
         self._env = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)}
         self._env["HOME"] = str(home)
+        # This Python may have been found through a folder that only its owner can enter.
+        self._env["PATH"] = f"{Path(sys.executable).resolve().parent}:{self._env['PATH']}"
         if shutil.which("go"):
             self._env["GOPROXY"] = subprocess.check_output(["go", "env", "GOPROXY"], text=True).strip()
 

@@ -116,7 +116,7 @@ def test_fetch_content(user, url):
 
 
 def test_cross_compiling_for_arm64(user, clone):
-    user.needs("aarch64-linux-gnu-gcc", "readelf")
+    user.needs("aarch64-conda-linux-gnu-gcc", "readelf")
     user.run(block(GUIDE, "aarch64"), clone)
     headers = user.run(f"readelf --file-header {' '.join(BINARIES)}", clone / "build-arm64")
     assert re.findall(r"Machine: *(.*)", headers) == ["AArch64"] * len(BINARIES)

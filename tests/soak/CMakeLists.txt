@@ -4,6 +4,6 @@ add_library(soak-flaws MODULE flaws.c)
 set_target_properties(soak PROPERTIES ENABLE_EXPORTS ON) # for the flaws
 foreach(program soak scale soak-flaws)
   target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
-  target_compile_options(${program} PRIVATE -std=gnu11 -O1 -Wall -Wextra -Werror)
+  target_compile_options(${program} PRIVATE -O1 -Wall -Wextra -Werror)
   target_link_libraries(${program} PRIVATE Portals::portals Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+#define REAL(name) ((typeof(&name))dlsym(RTLD_NEXT, #name))
 
 static bool flawed(const char *name) { return rank == 0 && strcmp(getenv("FLAW"), name) == 0; }
 
@@ -31,7 +31,7 @@ static void leak(void)
         if (flawed("descriptors"))
             REQUIRE(dup(STDERR_FILENO) >= 0, "%m");
         if (flawed("threads"))
-            pthread_create(&(pthread_t){0}, NULL, idle, NULL);
+            pthread_create(&(pthread_t){0}, nullptr, idle, nullptr);
     }
 }
 
@@ -56,7 +56,7 @@ int PtlEQPoll(const ptl_handle_eq_t *eqs, unsigned count, ptl_time_t timeout, pt
     if (repeated.user_ptr) {
         *event = repeated;
         *which = 0;
-        repeated.user_ptr = NULL;
+        repeated.user_ptr = nullptr;
         return PTL_OK;
     }
     leak();
@@ -80,7 +80,7 @@ int PtlPut(ptl_handle_md_t md, ptl_size_t offset, ptl_size_t length, ptl_ack_req
     if (length == 0 && flawed("doubled put")) {
         ptl_handle_ni_t ni;
         OK(PtlNIHandle(md, &ni));
-        OK(REAL(PtlPut)(bind_md(ni, NULL, 0, PTL_EQ_NONE), 0, 0, PTL_NO_ACK_REQ, target, pt, bits, 0, NULL, data));
+        OK(REAL(PtlPut)(bind_md(ni, nullptr, 0, PTL_EQ_NONE), 0, 0, PTL_NO_ACK_REQ, target, pt, bits, 0, nullptr, data));
     }
     if (ack == PTL_NO_ACK_REQ && flawed("lost put"))
         pt++;

@@ -83,7 +83,7 @@ void stop_gateway(void)
 {
     if (gateway) {
         kill(gateway, SIGKILL);
-        waitpid(gateway, NULL, 0);
+        waitpid(gateway, nullptr, 0);
     }
 }
 
@@ -97,7 +97,7 @@ void restart_gateway(void)
     if ((gateway = start_child()) == 0) {
         unsetenv("PTL_ROUTES");
         dup2(ready[1], STDOUT_FILENO);
-        execl(command, command, "router", "--json", "--iface=switch", NULL);
+        execl(command, command, "router", "--json", "--iface=switch", nullptr);
         REQUIRE(false, "running %s: %m", command);
     }
     close(ready[1]);

@@ -72,7 +72,7 @@ static struct op *choose(struct initiator *self, int slot, int target)
     unsigned era = era_with(target);
     struct member *peer = &world->members[target];
     if (peer->life % 2 == 0)
-        return NULL;
+        return nullptr;
     struct op *op = &self->ops[slot];
     *op = (struct op){.busy = true, .ticket = {{rank, slot, target, era, self->peers[target].answered == era, ++serial}}};
     ptlx_op_t *call = &op->call;
@@ -139,7 +139,7 @@ static void start_triggered(struct initiator *self, const ptlx_op_t *calls, size
         OK(start_on_trigger(&calls[i], self->trigger, self->kicks));
         load(&calls[i]);
     }
-    OK(PtlGet(self->kick_md, 0, 0, calls[draw(count)].target, 0, READABLE, 0, NULL));
+    OK(PtlGet(self->kick_md, 0, 0, calls[draw(count)].target, 0, READABLE, 0, nullptr));
     me()->tallies[TRIGGERED] += count;
 }
 
@@ -153,7 +153,7 @@ static void start(struct initiator *self, const ptlx_op_t *calls, size_t count)
     for (size_t i = 0; i < count; i++)
         load(&calls[i]);
     if (way == AT_ONCE) {
-        OK(PtlXSubmit(calls, count, NULL));
+        OK(PtlXSubmit(calls, count, nullptr));
         return;
     }
     if (way == IN_BUNDLE)

@@ -10,7 +10,7 @@ int rank = -1;
 
 void *shared_memory(size_t size)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     REQUIRE(memory != MAP_FAILED, "mapping %zu bytes: %m", size);
     return memory;
 }
@@ -49,7 +49,7 @@ int reap(void)
 ptl_handle_ni_t open_ni(ptl_interface_t iface, ptl_process_t *id)
 {
     ptl_handle_ni_t ni;
-    OK(PtlNIInit(iface, PTL_NI_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, NULL, NULL, &ni));
+    OK(PtlNIInit(iface, PTL_NI_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, nullptr, &ni));
     OK(PtlGetPhysId(ni, id));
     return ni;
 }
@@ -98,7 +98,7 @@ double seconds_on(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static _Thread_local unsigned short state[3];
+static thread_local unsigned short state[3];
 
 void seed_with(uint64_t seed)
 {

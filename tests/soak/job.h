@@ -6,7 +6,6 @@
 #include <err.h>
 #include <portals4_ext.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -33,7 +33,7 @@ static void *work(void *argument)
         if (draw(200) == 0)
             usleep((useconds_t)draw(5000)); /* the progress thread's turn */
     }
-    return NULL;
+    return nullptr;
 }
 
 static ptl_handle_ni_t begin_life(void)
@@ -63,10 +63,10 @@ void run_rank(void)
     while (!world->over) {
         ptl_handle_ni_t ni = begin_life();
         for (int t = 1; t < threads_of(rank); t++)
-            REQUIRE(pthread_create(&workers[t].thread, NULL, work, &workers[t]) == 0, "cannot start a thread");
+            REQUIRE(pthread_create(&workers[t].thread, nullptr, work, &workers[t]) == 0, "cannot start a thread");
         work(&workers[0]);
         for (int t = 1; t < threads_of(rank); t++)
-            pthread_join(workers[t].thread, NULL);
+            pthread_join(workers[t].thread, nullptr);
         OK(PtlNIFini(ni)); /* with operations under way */
     }
 }

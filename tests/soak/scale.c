@@ -26,9 +26,9 @@ static void barrier(void)
     static unsigned wanted;
     wanted += (unsigned)processes;
     if (++shared->arrivals == wanted)
-        syscall(SYS_futex, &shared->arrivals, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+        syscall(SYS_futex, &shared->arrivals, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
     for (unsigned seen; (seen = shared->arrivals) < wanted;)
-        syscall(SYS_futex, &shared->arrivals, FUTEX_WAIT, seen, NULL, NULL, 0);
+        syscall(SYS_futex, &shared->arrivals, FUTEX_WAIT, seen, nullptr, nullptr, 0);
 }
 
 struct end {
@@ -44,7 +44,7 @@ static struct end open_end(ptl_interface_t iface, int n)
     OK(PtlEQAlloc(end.ni, MOST, &end.eq));
     OK(PtlPTAlloc(end.ni, 0, PTL_EQ_NONE, 0, &(ptl_pt_index_t){0}));
     expose(end.ni, 0, shared->pattern + n, LONG, 0, 0);
-    end.md = bind_md(end.ni, NULL, PTL_SIZE_MAX, end.eq);
+    end.md = bind_md(end.ni, nullptr, PTL_SIZE_MAX, end.eq);
     return end;
 }
 
@@ -53,7 +53,7 @@ static void gather(struct end end, int first, int count, size_t length)
 {
     unsigned char *sink = calloc((size_t)count, length);
     for (int i = 0; i < count; i++)
-        OK(PtlGet(end.md, (uintptr_t)(sink + i * length), length, shared->addresses[first + i], 0, 0, 0, NULL));
+        OK(PtlGet(end.md, (uintptr_t)(sink + i * length), length, shared->addresses[first + i], 0, 0, 0, nullptr));
     for (int i = 0; i < count; i++) {
         ptl_event_t event;
         OK(PtlEQWait(end.eq, &event));
@@ -140,7 +140,7 @@ static void map(void)
 {
     ptl_handle_ni_t ni;
     ptl_process_t *ranks = malloc((size_t)size * sizeof *ranks), id;
-    OK(PtlNIInit(0, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, NULL, NULL, &ni));
+    OK(PtlNIInit(0, PTL_NI_MATCHING | PTL_NI_LOGICAL, PTL_PID_ANY, nullptr, nullptr, &ni));
     OK(PtlGetPhysId(ni, &ranks[size - 1]));
     for (int i = 0; i < size - 1; i++)
         ranks[i] = (ptl_process_t){.phys = {0x7f010000 + (unsigned)i / 64, (unsigned)i % 64}};
@@ -157,12 +157,12 @@ static void map(void)
 int main(int argc, char **argv)
 {
     size = argc == 3 ? atoi(argv[2]) : 0;
-    void (*body)(void) = size < 2                         ? NULL
+    void (*body)(void) = size < 2                         ? nullptr
                          : !strcmp(argv[1], "map")        ? map
-                         : size >= MOST                   ? NULL
+                         : size >= MOST                   ? nullptr
                          : !strcmp(argv[1], "server")     ? server
                          : !strcmp(argv[1], "all-to-all") ? all_to_all
-                                                          : NULL;
+                                                          : nullptr;
     REQUIRE(body, "usage: scale all-to-all PROCESSES | server PEERS | map RANKS");
     processes = body == map ? 1 : body == all_to_all ? size : 1 + (size + INTERFACES - 1) / INTERFACES;
     setenv("PTL_IFACE_NAME", "lo,lo,lo,lo,lo,lo,lo,lo", 1);

@@ -95,7 +95,7 @@ static void kill_and_restart(int r)
         pass(draw(15));
     }
     kill(pids[r], SIGKILL);
-    waitpid(pids[r], NULL, 0);
+    waitpid(pids[r], nullptr, 0);
     launch(r);
 }
 
@@ -202,7 +202,7 @@ int main(int argc, char **argv)
     timeout = timeout_text ? (unsigned)atoi(timeout_text) * TICKS_PER_SECOND : 0;
     hang = patience + 3 * timeout; /* a triggered operation may wait out one before it fires, and another after */
     world->tick = 1;
-    seed_with(world->seed = strtoull(argv[optind + 1], NULL, 0));
+    seed_with(world->seed = strtoull(argv[optind + 1], nullptr, 0));
     fill_randomly(world->pattern, PATTERN);
     set_up_network(nals);
 

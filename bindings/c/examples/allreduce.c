@@ -25,7 +25,7 @@ int main(void)
     ptl_handle_le_t entry;
     ptl_handle_md_t source;
     MUST(PtlPTAlloc(ni, 0, PTL_EQ_NONE, PORTAL, &portal));
-    MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, NULL, &entry));
+    MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, nullptr, &entry));
     MUST(PtlMDBind(ni, &md, &source));
     job_barrier();
 
@@ -33,11 +33,11 @@ int main(void)
     ptl_size_t has_total = children + (rank != 0);
     if (rank != 0)
         MUST(PtlTriggeredAtomic(source, 0, sizeof vector, PTL_CT_ACK_REQ,
-                                (ptl_process_t){.rank = (rank - 1) / 2}, PORTAL, 0, 0, NULL, 0,
+                                (ptl_process_t){.rank = (rank - 1) / 2}, PORTAL, 0, 0, nullptr, 0,
                                 PTL_SUM, PTL_DOUBLE, arrivals, children));
     for (ptl_rank_t child = first_child; child < first_child + children; child++)
         MUST(PtlTriggeredPut(source, 0, sizeof vector, PTL_CT_ACK_REQ, (ptl_process_t){.rank = child},
-                             PORTAL, 0, 0, NULL, 0, arrivals, has_total));
+                             PORTAL, 0, 0, nullptr, 0, arrivals, has_total));
 
     /* The program is free to compute here. */
 

@@ -17,7 +17,7 @@ static void expose_board(ptl_handle_ni_t ni)
     ptl_pt_index_t portal;
     ptl_handle_le_t entry;
     MUST(PtlPTAlloc(ni, 0, PTL_EQ_NONE, PORTAL, &portal));
-    MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, NULL, &entry));
+    MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, nullptr, &entry));
 }
 
 static void draw_tickets(ptl_handle_ni_t ni)
@@ -31,12 +31,12 @@ static void draw_tickets(ptl_handle_ni_t ni)
     MUST(PtlCTAlloc(ni, &md.ct_handle));
     MUST(PtlMDBind(ni, &md, &local));
     for (ptl_size_t draw = 1; draw <= DRAWS; draw++) {
-        MUST(PtlFetchAtomic(local, TICKET * WORD, local, ONE * WORD, WORD, owner, PORTAL, 0, 0, NULL,
+        MUST(PtlFetchAtomic(local, TICKET * WORD, local, ONE * WORD, WORD, owner, PORTAL, 0, 0, nullptr,
                             0, PTL_SUM, PTL_UINT64_T));
         job_await(md.ct_handle, draw);
         words[SUM] += words[TICKET];
     }
-    MUST(PtlAtomic(local, SUM * WORD, WORD, PTL_CT_ACK_REQ, owner, PORTAL, 0, WORD, NULL, 0, PTL_SUM,
+    MUST(PtlAtomic(local, SUM * WORD, WORD, PTL_CT_ACK_REQ, owner, PORTAL, 0, WORD, nullptr, 0, PTL_SUM,
                    PTL_UINT64_T));
     job_await(md.ct_handle, DRAWS + 1);
 }

@@ -35,7 +35,7 @@ static double ping_pong(ptl_handle_md_t source, int serves)
     for (ptl_size_t trip = 1; trip <= ROUND_TRIPS; trip++) {
         if (!serves)
             job_await(arrived, trip);
-        MUST(PtlPut(source, 0, 8, PTL_NO_ACK_REQ, peer, PORTAL, 0, 0, NULL, 0));
+        MUST(PtlPut(source, 0, 8, PTL_NO_ACK_REQ, peer, PORTAL, 0, 0, nullptr, 0));
         if (serves)
             job_await(arrived, trip);
     }
@@ -46,12 +46,12 @@ static void there_and_back(ptl_handle_md_t source, ptl_handle_md_t sink)
 {
     double start = now();
     for (ptl_size_t i = 1; i <= REPEATS; i++) {
-        MUST(PtlPut(source, 0, SIZE, PTL_CT_ACK_REQ, peer, PORTAL, 0, 0, NULL, 0));
+        MUST(PtlPut(source, 0, SIZE, PTL_CT_ACK_REQ, peer, PORTAL, 0, 0, nullptr, 0));
         job_await(completed, i);
     }
     double middle = now();
     for (ptl_size_t i = 1; i <= REPEATS; i++) {
-        MUST(PtlGet(sink, 0, SIZE, peer, PORTAL, 0, 0, NULL));
+        MUST(PtlGet(sink, 0, SIZE, peer, PORTAL, 0, 0, nullptr));
         job_await(completed, REPEATS + i);
     }
     double gigabytes = 1e-9 * SIZE * REPEATS, end = now();
@@ -80,7 +80,7 @@ int main(void)
     ptl_pt_index_t portal;
     ptl_handle_le_t entry;
     MUST(PtlPTAlloc(ni, 0, PTL_EQ_NONE, PORTAL, &portal));
-    MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, NULL, &entry));
+    MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, nullptr, &entry));
     ptl_handle_md_t source = describe(ni, original), sink = describe(ni, copy);
     job_barrier();
 

@@ -21,7 +21,7 @@ int main(void)
     ptl_ct_event_t count;
     ptl_process_t target;
     MUST(PtlInit());
-    MUST(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, NULL, NULL, &ni));
+    MUST(PtlNIInit(PTL_IFACE_DEFAULT, PTL_NI_NO_MATCHING | PTL_NI_PHYSICAL, PTL_PID_ANY, nullptr, nullptr, &ni));
     MUST(PtlCTAlloc(ni, &ct));
 
     if (is_target) { /* expose a buffer at portal 0, and count what lands in it */
@@ -30,7 +30,7 @@ int main(void)
         ptl_pt_index_t portal;
         ptl_handle_le_t entry;
         MUST(PtlPTAlloc(ni, 0, PTL_EQ_NONE, 0, &portal));
-        MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, NULL, &entry));
+        MUST(PtlLEAppend(ni, portal, &le, PTL_PRIORITY_LIST, nullptr, &entry));
         MUST(PtlGetPhysId(ni, &target));
         if (write(ids[1], &target, sizeof target) != sizeof target)
             return 1;
@@ -46,7 +46,7 @@ int main(void)
         if (read(ids[0], &target, sizeof target) != sizeof target)
             return 1;
         MUST(PtlMDBind(ni, &md, &source));
-        MUST(PtlPut(source, 0, sizeof text, PTL_CT_ACK_REQ, target, 0, 0, 0, NULL, 0));
+        MUST(PtlPut(source, 0, sizeof text, PTL_CT_ACK_REQ, target, 0, 0, 0, nullptr, 0));
         MUST(PtlCTWait(ct, 1, &count));
     }
     PtlFini();

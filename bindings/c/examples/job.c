@@ -50,7 +50,7 @@ static ptl_rank_t fork_ranks(unsigned ranks)
 
 ptl_rank_t job_start(unsigned ranks, unsigned matching, ptl_handle_ni_t *ni)
 {
-    shared = mmap(NULL, sizeof *shared + ranks * sizeof(ptl_process_t), PROT_READ | PROT_WRITE,
+    shared = mmap(nullptr, sizeof *shared + ranks * sizeof(ptl_process_t), PROT_READ | PROT_WRITE,
                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED) {
         perror("mmap");
@@ -60,11 +60,11 @@ ptl_rank_t job_start(unsigned ranks, unsigned matching, ptl_handle_ni_t *ni)
     pthread_barrierattr_init(&attributes);
     pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_barrier_init(&shared->barrier, &attributes, ranks);
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
 
     ptl_rank_t rank = fork_ranks(ranks); /* a child forked after PtlInit cannot use Portals */
     MUST(PtlInit());
-    MUST(PtlNIInit(PTL_IFACE_DEFAULT, matching | PTL_NI_LOGICAL, PTL_PID_ANY, NULL, NULL, ni));
+    MUST(PtlNIInit(PTL_IFACE_DEFAULT, matching | PTL_NI_LOGICAL, PTL_PID_ANY, nullptr, nullptr, ni));
     MUST(PtlGetPhysId(*ni, &shared->ids[rank]));
     job_barrier();
     MUST(PtlSetMap(*ni, ranks, shared->ids));

@@ -71,7 +71,7 @@ static void solve_with_portals(void)
     ptl_handle_ni_t ni;
     ptl_handle_md_t md;
     ptl_handle_ct_t edges_done, delivered, arrived[2];
-    CHECK(PtlXNIInitMPI(MPI_COMM_WORLD, PTL_NI_NO_MATCHING, NULL, NULL, &ni));
+    CHECK(PtlXNIInitMPI(MPI_COMM_WORLD, PTL_NI_NO_MATCHING, nullptr, nullptr, &ni));
     CHECK(PtlCTAlloc(ni, &edges_done));
     CHECK(PtlCTAlloc(ni, &delivered));
     CHECK(PtlMDBind(ni, &(ptl_md_t){by_portals, sizeof by_portals, PTL_MD_EVENT_CT_ACK, PTL_EQ_NONE, delivered}, &md));
@@ -81,10 +81,10 @@ static void solve_with_portals(void)
         CHECK(PtlCTAlloc(ni, &arrived[way]));
         CHECK(PtlPTAlloc(ni, 0, PTL_EQ_NONE, way, &pt));
         ptl_le_t le = {by_portals, sizeof by_portals, arrived[way], PTL_UID_ANY, PTL_LE_OP_PUT | PTL_LE_EVENT_CT_COMM};
-        CHECK(PtlLEAppend(ni, pt, &le, PTL_PRIORITY_LIST, NULL, &(ptl_handle_le_t){0}));
+        CHECK(PtlLEAppend(ni, pt, &le, PTL_PRIORITY_LIST, nullptr, &(ptl_handle_le_t){0}));
         for (int step = 0; step < STEPS; step++)
             CHECK(PtlTriggeredPut(md, offset(step, edge[way]), sizeof(row_t), PTL_CT_ACK_REQ,
-                                  (ptl_process_t){.rank = neighbour[way]}, pt, 0, offset(step, halo[way]), NULL, 0,
+                                  (ptl_process_t){.rank = neighbour[way]}, pt, 0, offset(step, halo[way]), nullptr, 0,
                                   edges_done, step + 1));
     }
     MPI_Barrier(MPI_COMM_WORLD); /* every portal is ready */

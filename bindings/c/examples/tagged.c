@@ -19,7 +19,7 @@ static void send_text(ptl_match_bits_t tag, char *text)
     MUST(PtlCTAlloc(ni, &md.ct_handle));
     MUST(PtlMDBind(ni, &md, &source));
     MUST(PtlPut(source, 0, md.length, PTL_CT_ACK_REQ, (ptl_process_t){.rank = RECEIVER}, PORTAL, tag,
-                0, NULL, 0));
+                0, nullptr, 0));
     job_await(md.ct_handle, 1);
     MUST(PtlMDRelease(source));
     MUST(PtlCTFree(md.ct_handle));
@@ -43,7 +43,7 @@ static void open_portal(void)
     ptl_handle_me_t entry;
     MUST(PtlEQAlloc(ni, 16, &eq));
     MUST(PtlPTAlloc(ni, 0, eq, PORTAL, &portal));
-    MUST(PtlMEAppend(ni, PORTAL, &me, PTL_OVERFLOW_LIST, NULL, &entry));
+    MUST(PtlMEAppend(ni, PORTAL, &me, PTL_OVERFLOW_LIST, nullptr, &entry));
 }
 
 static void post_receive(ptl_match_bits_t tag, char buffer[MAX_TEXT])

@@ -13,5 +13,5 @@ target_link_libraries(portals-perf PRIVATE Portals::portals Threads::Threads)
 
 include(GNUInstallDirs)
 file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set_target_properties(portals-perf PROPERTIES C_STANDARD 11 INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_target_properties(portals-perf PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 install(TARGETS portals-perf RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")

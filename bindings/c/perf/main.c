@@ -7,7 +7,7 @@
 
 #include "perf.h"
 
-_Static_assert(sizeof(struct row) <= NET_MAX_SHARED, "a row must fit in one net_share");
+static_assert(sizeof(struct row) <= NET_MAX_SHARED, "a row must fit in one net_share");
 
 /* On rank 0, ends the job over a row that it cannot run, or returns false to leave
  * the row out of a sweep. */
@@ -59,7 +59,7 @@ static void run_rows(const struct options *o)
 static void follow_fifo(const struct options *given)
 {
     struct options own = *given, *o = &own;
-    o->rows = NULL;
+    o->rows = nullptr;
     char path[PATH_MAX], word[256];
     snprintf(path, sizeof path, "%s.%d", o->fifo, net_rank);
     FILE *pipe = fopen(path, "r");

@@ -8,7 +8,7 @@ enum { TAG_DATA = 1, TAG_SIGNAL = 2, TAG_MANY = 100 };
 enum { AHEAD = 2 };
 
 enum { UNEXPECTED_MESSAGES = 4096 };
-_Static_assert(UNEXPECTED_MESSAGES + 1 <= NET_MAX_SENDS, "a window and its signal must fit");
+static_assert(UNEXPECTED_MESSAGES + 1 <= NET_MAX_SENDS, "a window and its signal must fit");
 
 static void start_burst(const struct bench *b)
 {
@@ -42,12 +42,12 @@ static void send(const struct bench *b, int n, int tag)
 
 static void expect_signal(const struct bench *b)
 {
-    net_post(NULL, 0, b->peer, TAG_SIGNAL);
+    net_post(nullptr, 0, b->peer, TAG_SIGNAL);
 }
 
 static void send_signal(const struct bench *b)
 {
-    net_send(NULL, 0, b->peer, TAG_SIGNAL);
+    net_send(nullptr, 0, b->peer, TAG_SIGNAL);
 }
 
 /* ---- Ping-pong ---- */
@@ -188,7 +188,7 @@ static void prepare_unexpected(struct bench *b)
 {
     prepare_windows(b, UNEXPECTED_MESSAGES);
     if (b->leads)
-        b->extra = reallocate(NULL, b->size * (size_t)b->window);
+        b->extra = reallocate(nullptr, b->size * (size_t)b->window);
 }
 
 static void receive_newest_first(struct bench *b)

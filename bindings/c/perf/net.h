@@ -3,7 +3,6 @@
 #ifndef PERF_NET_H
 #define PERF_NET_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct options;
@@ -11,7 +10,7 @@ struct options;
 /* ---- The job ---- */
 
 /* A rank is one thread of one process. The two ranks of a pair are in different processes. */
-extern _Thread_local int net_rank;
+extern thread_local int net_rank;
 extern int net_ranks;
 
 /* Resident bytes that opening the library and reaching the peers added. */

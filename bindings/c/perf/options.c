@@ -38,7 +38,7 @@ static const char usage[] =
     "\n"
     "Workloads:\n";
 
-static _Noreturn void help(void)
+[[noreturn]] static void help(void)
 {
     const struct workload *w;
     fputs(usage, stdout);
@@ -84,21 +84,21 @@ static void set_role(struct options *o, enum role role)
 enum { SWEEP = 256, THREADS, MEMORY, LIST, NO_BIND, JSON, AS_SERVER, AS_CLIENT, PID, TIMEOUT, FIFO };
 
 static const struct option known[] = {
-    {"seconds", required_argument, NULL, 't'},
-    {"iterations", required_argument, NULL, 'i'},
-    {"sweep", optional_argument, NULL, SWEEP},
-    {"ranks", required_argument, NULL, 'n'},
-    {"threads", required_argument, NULL, THREADS},
-    {"memory", required_argument, NULL, MEMORY},
-    {"list", no_argument, NULL, LIST},
-    {"no-bind", no_argument, NULL, NO_BIND},
-    {"json", no_argument, NULL, JSON},
-    {"server", no_argument, NULL, AS_SERVER},
-    {"client", required_argument, NULL, AS_CLIENT},
-    {"pid", required_argument, NULL, PID},
-    {"timeout", required_argument, NULL, TIMEOUT},
-    {"fifo", required_argument, NULL, FIFO},
-    {"help", no_argument, NULL, 'h'},
+    {"seconds", required_argument, nullptr, 't'},
+    {"iterations", required_argument, nullptr, 'i'},
+    {"sweep", optional_argument, nullptr, SWEEP},
+    {"ranks", required_argument, nullptr, 'n'},
+    {"threads", required_argument, nullptr, THREADS},
+    {"memory", required_argument, nullptr, MEMORY},
+    {"list", no_argument, nullptr, LIST},
+    {"no-bind", no_argument, nullptr, NO_BIND},
+    {"json", no_argument, nullptr, JSON},
+    {"server", no_argument, nullptr, AS_SERVER},
+    {"client", required_argument, nullptr, AS_CLIENT},
+    {"pid", required_argument, nullptr, PID},
+    {"timeout", required_argument, nullptr, TIMEOUT},
+    {"fifo", required_argument, nullptr, FIFO},
+    {"help", no_argument, nullptr, 'h'},
     {0},
 };
 
@@ -112,7 +112,7 @@ void parse_options(int argc, char **argv, struct options *o)
         .timeout = 60,
         .defaults = {.memory = 128 * MIB, .seconds = 0.1},
     };
-    for (int option; (option = getopt_long(argc, argv, ":t:i:n:h", known, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, ":t:i:n:h", known, nullptr)) != -1;) {
         switch (option) {
         case 't': o->defaults.seconds = number("seconds", 0.001, 3600); break;
         case 'i': o->defaults.iterations = (uint64_t)integer("iterations", 2, 1e12); break;

@@ -48,8 +48,8 @@ static size_t extent(const struct bench *b, int count)
 static char *map(size_t size)
 {
     if (size == 0)
-        return NULL;
-    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+        return nullptr;
+    char *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (memory == MAP_FAILED)
         fail("there is no memory for %zu bytes of buffers", size);
@@ -110,7 +110,7 @@ static bool differs(const char *buffer, size_t size, uint64_t value)
     return false;
 }
 
-static _Noreturn void corrupt(const struct bench *b, int n, size_t at)
+[[noreturn]] static void corrupt(const struct bench *b, int n, size_t at)
 {
     fail("%s:%zu: corrupt payload on rank %d, in buffer %d within 8 bytes from offset %zu",
          b->row.workload, b->size, net_rank, n, at);

@@ -179,8 +179,8 @@ void report_name(const struct workload *workload, const struct row *row);
 /* ---- system.c ---- */
 
 enum { EXIT_USAGE = 2 };
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void fail_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn]] void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn]] void fail_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *reallocate(void *memory, size_t size);
 
 double now(void);

@@ -23,7 +23,7 @@ bool parse_size(const char **text, size_t *size)
         return false;
     char *end;
     unsigned long long value = strtoull(*text, &end, 10);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : nullptr;
     int shift = unit ? 10 * (int)(unit - units + 1) : 0;
     if (unit)
         end += strncasecmp(end + 1, "iB", 2) == 0 ? 2 : 1;

@@ -95,6 +95,6 @@ static void give_up(int signal)
 void watchdog(unsigned seconds)
 {
     struct sigaction action = {.sa_handler = give_up, .sa_flags = SA_ONSTACK};
-    sigaction(SIGALRM, &action, NULL);
+    sigaction(SIGALRM, &action, nullptr);
     alarm(seconds);
 }

@@ -36,7 +36,7 @@ const struct workload *workload_at(size_t index)
     const struct workload *w = net_workloads;
     for (; w->name && index > count; index--)
         w++;
-    return w->name ? w : NULL;
+    return w->name ? w : nullptr;
 }
 
 const struct workload *workload_named(const char *name)

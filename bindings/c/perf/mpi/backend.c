@@ -4,7 +4,7 @@
 
 #include "../perf.h"
 
-_Thread_local int net_rank;
+thread_local int net_rank;
 int net_ranks;
 long net_resident;
 const unsigned net_idioms = NET_BLOCKING_SEND | NET_BLOCKING_RECEIVE;
@@ -18,7 +18,7 @@ void net_run(const struct options *options, void (*work)(const struct options *)
         fail_usage("in the MPI build, mpiexec starts, places and binds processes of one thread");
     watchdog(options->timeout);
     long before = resident_bytes();
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &net_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &net_ranks);
     if (net_ranks % 2 != 0)
@@ -159,7 +159,7 @@ void net_lend_space(void *space, size_t size)
 void net_post_decoys(int source, int first_tag)
 {
     for (int i = 0; i < NET_DECOYS; i++)
-        MPI_Irecv(NULL, 0, MPI_BYTE, i % 2 ? MPI_ANY_SOURCE : source, first_tag + i, MPI_COMM_WORLD,
+        MPI_Irecv(nullptr, 0, MPI_BYTE, i % 2 ? MPI_ANY_SOURCE : source, first_tag + i, MPI_COMM_WORLD,
                   &decoys[i]);
 }
 

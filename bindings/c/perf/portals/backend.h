@@ -13,7 +13,7 @@
         if (code_ != PTL_OK)                                                                       \
             fail_call(#call, code_);                                                               \
     } while (0)
-_Noreturn void fail_call(const char *call, int code);
+[[noreturn]] void fail_call(const char *call, int code);
 
 /* ---- job.c ---- */
 
@@ -25,9 +25,9 @@ struct place {
     ptl_pt_index_t portals; /* the first */
 };
 
-extern _Thread_local ptl_handle_ni_t matching_ni;
-extern _Thread_local ptl_ni_limits_t limits;
-extern _Thread_local struct place *places; /* by rank */
+extern thread_local ptl_handle_ni_t matching_ni;
+extern thread_local ptl_ni_limits_t limits;
+extern thread_local struct place *places; /* by rank */
 
 /* The two arguments of an operation that name one of a rank's portals. */
 #define AT(rank, portal) places[rank].process, places[rank].portals + (portal)
@@ -89,7 +89,7 @@ extern const struct steps list_steps;
 /* ---- window.c ---- */
 
 /* Non-matching; open from net_expose to net_conceal. */
-extern _Thread_local ptl_handle_ni_t window_ni;
+extern thread_local ptl_handle_ni_t window_ni;
 
 /* net_expose, but arrivals counts the puts that land. */
 void expose_counted(void *base, size_t size, struct tally *arrivals);

@@ -4,8 +4,8 @@
 
 enum { WINDOW = 64, MAX_CHAIN = 1024 };
 
-static _Thread_local struct tally arrivals, sends;
-static _Thread_local ptl_handle_md_t md;
+static thread_local struct tally arrivals, sends;
+static thread_local ptl_handle_md_t md;
 
 static void expose(struct bench *b)
 {
@@ -17,14 +17,14 @@ static void expose(struct bench *b)
 static void put(const struct bench *b, const void *buffer, size_t size, int sink_number)
 {
     MUST(PtlPut(md, address(buffer), size, PTL_NO_ACK_REQ, AT(b->peer, PORTAL_WINDOW), 0,
-                b->row.offset + (size_t)sink_number * b->stride, NULL, 0));
+                b->row.offset + (size_t)sink_number * b->stride, nullptr, 0));
     sends.due++;
 }
 
 static void put_when(const void *buffer, size_t size, int rank, size_t offset, struct tally trigger)
 {
     MUST(PtlTriggeredPut(md, address(buffer), size, PTL_NO_ACK_REQ, AT(rank, PORTAL_WINDOW),
-                         0, offset, NULL, 0, trigger.ct, trigger.due));
+                         0, offset, nullptr, 0, trigger.ct, trigger.due));
     sends.due++;
 }
 
@@ -75,7 +75,7 @@ static double run_counted_stream(struct bench *b, long iterations)
     double start = start_together();
     for (long i = 0; i < iterations; i++, b->round++) {
         if (b->leads)
-            put(b, NULL, 0, 0); /* the sinks are free */
+            put(b, nullptr, 0, 0); /* the sinks are free */
         await_arrivals(b->leads ? b->window : 1);
         for (int n = 0; n < b->sink_count; n++)
             check_stamp(b, n, b->round);
@@ -103,10 +103,10 @@ static double run_counted_add(struct bench *b, long iterations)
         for (int n = 0; n < b->source_count; n++, sends.due++)
             MUST(PtlAtomic(md, address(source(b, n)), b->size, PTL_NO_ACK_REQ,
                            AT(b->peer, PORTAL_WINDOW), 0, b->row.offset + (size_t)n * b->stride,
-                           NULL, 0, PTL_SUM, PTL_UINT64_T));
+                           nullptr, 0, PTL_SUM, PTL_UINT64_T));
         await_arrivals(b->leads ? b->window : 1);
         if (b->leads)
-            put(b, NULL, 0, 0);
+            put(b, nullptr, 0, 0);
     }
     await(&sends);
     return (now() - start) / ((double)iterations * b->window);
@@ -162,11 +162,11 @@ static double run_triggered_barrier(struct bench *b, long iterations)
     for (long i = 0; i < iterations; i++) {
         arrivals.due += (ptl_size_t)children + 1;
         if (net_rank != 0) {
-            put_when(NULL, 0, (net_rank - 1) / 2, 0, arrivals);
+            put_when(nullptr, 0, (net_rank - 1) / 2, 0, arrivals);
             arrivals.due++;
         }
         for (int child = first_child; child < first_child + children; child++)
-            put_when(NULL, 0, child, 0, arrivals);
+            put_when(nullptr, 0, child, 0, arrivals);
         MUST(PtlCTInc(arrivals.ct, (ptl_ct_event_t){1, 0}));
         await(&arrivals);
     }

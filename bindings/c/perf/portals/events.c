@@ -3,8 +3,8 @@
 
 enum { WINDOW = 64, EVENTS_PER_PUT = 2 };
 
-static _Thread_local ptl_handle_eq_t queue;
-static _Thread_local ptl_handle_md_t md;
+static thread_local ptl_handle_eq_t queue;
+static thread_local ptl_handle_md_t md;
 
 static void prepare(struct bench *b)
 {
@@ -12,7 +12,7 @@ static void prepare(struct bench *b)
     make_buffers(b, window, b->leads ? window : 0, b->leads ? 0 : window);
     net_expose(b->sinks, b->stride * (size_t)b->sink_count);
     MUST(PtlEQAlloc(window_ni, EVENTS_PER_PUT * WINDOW, &queue));
-    MUST(PtlMDBind(window_ni, &(ptl_md_t){NULL, PTL_SIZE_MAX, 0, queue, PTL_CT_NONE}, &md));
+    MUST(PtlMDBind(window_ni, &(ptl_md_t){nullptr, PTL_SIZE_MAX, 0, queue, PTL_CT_NONE}, &md));
 }
 
 static void put_window(struct bench *b)
@@ -20,7 +20,7 @@ static void put_window(struct bench *b)
     for (int n = 0; n < b->window; n++) {
         stamp_source(b, n, b->round);
         MUST(PtlPut(md, address(source(b, n)), b->size, PTL_ACK_REQ, AT(b->peer, PORTAL_WINDOW), 0,
-                    b->row.offset + (size_t)n * b->stride, NULL, 0));
+                    b->row.offset + (size_t)n * b->stride, nullptr, 0));
     }
     for (int n = 0; n < EVENTS_PER_PUT * b->window; n++) {
         ptl_event_t event;

@@ -11,10 +11,10 @@
 
 int net_ranks;
 long net_resident;
-_Thread_local int net_rank;
-_Thread_local ptl_handle_ni_t matching_ni;
-_Thread_local ptl_ni_limits_t limits;
-_Thread_local struct place *places;
+thread_local int net_rank;
+thread_local ptl_handle_ni_t matching_ni;
+thread_local ptl_ni_limits_t limits;
+thread_local struct place *places;
 
 /* Match bits on PORTAL_CONTROL. Round n of a barrier has MATCH_BARRIER + n. */
 enum { MATCH_HELLO, MATCH_MAILBOX, MATCH_LARGEST, MATCH_BARRIER };
@@ -25,10 +25,10 @@ enum { MAX_ROUNDS = 31 };
 #define RETRY_SECONDS 0.1
 
 static ptl_pid_t wanted_pid = PTL_PID_ANY;
-static _Thread_local ptl_handle_md_t control_md;
-static _Thread_local struct tally sent, mail, offers, rounds[MAX_ROUNDS];
-static _Thread_local char mailbox[NET_MAX_SHARED];
-static _Thread_local double largest_offer;
+static thread_local ptl_handle_md_t control_md;
+static thread_local struct tally sent, mail, offers, rounds[MAX_ROUNDS];
+static thread_local char mailbox[NET_MAX_SHARED];
+static thread_local double largest_offer;
 
 void fail_call(const char *call, int code)
 {
@@ -38,7 +38,7 @@ void fail_call(const char *call, int code)
 ptl_handle_ni_t open_ni(unsigned matching)
 {
     ptl_handle_ni_t ni;
-    MUST(PtlNIInit(PTL_IFACE_DEFAULT, matching | PTL_NI_PHYSICAL, wanted_pid, NULL, &limits, &ni));
+    MUST(PtlNIInit(PTL_IFACE_DEFAULT, matching | PTL_NI_PHYSICAL, wanted_pid, nullptr, &limits, &ni));
     return ni;
 }
 
@@ -59,7 +59,7 @@ void await(const struct tally *tally)
 
 ptl_handle_md_t bind_memory(ptl_handle_ni_t ni, unsigned options, ptl_handle_ct_t ct)
 {
-    ptl_md_t md = {NULL, PTL_SIZE_MAX, options, PTL_EQ_NONE, ct};
+    ptl_md_t md = {nullptr, PTL_SIZE_MAX, options, PTL_EQ_NONE, ct};
     ptl_handle_md_t handle;
     MUST(PtlMDBind(ni, &md, &handle));
     return handle;
@@ -79,14 +79,14 @@ static struct tally listen_for(ptl_match_bits_t bits, void *buffer, size_t size,
         .match_bits = bits,
     };
     ptl_handle_me_t handle;
-    MUST(PtlMEAppend(matching_ni, own_portal(PORTAL_CONTROL), &me, PTL_PRIORITY_LIST, NULL, &handle));
+    MUST(PtlMEAppend(matching_ni, own_portal(PORTAL_CONTROL), &me, PTL_PRIORITY_LIST, nullptr, &handle));
     return tally;
 }
 
 static void send_control(int rank, ptl_match_bits_t bits, const void *data, size_t size)
 {
     MUST(PtlPut(control_md, address(data), size, PTL_NO_ACK_REQ, AT(rank, PORTAL_CONTROL), bits,
-                0, NULL, 0));
+                0, nullptr, 0));
     sent.due++;
 }
 
@@ -99,7 +99,7 @@ static void open_control(void)
     mail = listen_for(MATCH_MAILBOX, mailbox, sizeof mailbox, 0);
     offers = listen_for(MATCH_LARGEST, &largest_offer, sizeof largest_offer, 0);
     for (int round = 0; 1 << round < net_ranks; round++)
-        rounds[round] = listen_for(MATCH_BARRIER + (unsigned)round, NULL, 0, 0);
+        rounds[round] = listen_for(MATCH_BARRIER + (unsigned)round, nullptr, 0, 0);
 }
 
 static void await_client(void)
@@ -116,7 +116,7 @@ static void await_client(void)
 static ptl_nid_t resolve(const char *host)
 {
     struct addrinfo *found, wanted = {.ai_family = AF_INET};
-    int error = getaddrinfo(host, NULL, &wanted, &found);
+    int error = getaddrinfo(host, nullptr, &wanted, &found);
     if (error)
         fail("cannot find an IPv4 address for \"%s\": %s", host, gai_strerror(error));
     ptl_nid_t nid = ntohl(((struct sockaddr_in *)found->ai_addr)->sin_addr.s_addr);
@@ -133,7 +133,7 @@ static void greet_server(const struct options *o)
         ptl_ct_event_t count = {0, 0};
         MUST(PtlCTSet(acks, count));
         MUST(PtlPut(md, address(&places[0].process), sizeof places->process, PTL_CT_ACK_REQ,
-                    AT(1, PORTAL_CONTROL), MATCH_HELLO, 0, NULL, 0));
+                    AT(1, PORTAL_CONTROL), MATCH_HELLO, 0, nullptr, 0));
         MUST(PtlCTWait(acks, 1, &count));
         if (count.success)
             return;
@@ -172,7 +172,7 @@ static void *be_rank(void *argument)
 {
     const struct thread *t = argument;
     net_rank = t->number * t->options->processes + t->process;
-    places = reallocate(NULL, (size_t)net_ranks * sizeof *places);
+    places = reallocate(nullptr, (size_t)net_ranks * sizeof *places);
     memset(places, 0, (size_t)net_ranks * sizeof *places);
     places[net_rank].portals = (ptl_pt_index_t)t->number * PORTALS_PER_RANK;
     join_job(t->options);
@@ -182,7 +182,7 @@ static void *be_rank(void *argument)
     MUST(PtlNIFini(matching_ni));
     PtlFini();
     free(places);
-    return NULL;
+    return nullptr;
 }
 
 void net_run(const struct options *o, void (*work)(const struct options *))
@@ -198,12 +198,12 @@ void net_run(const struct options *o, void (*work)(const struct options *))
     struct thread threads[o->threads];
     for (int n = 0; n < o->threads; n++) {
         threads[n] = (struct thread){.number = n, .process = process, .options = o, .work = work};
-        if (n > 0 && (errno = pthread_create(&threads[n].id, NULL, be_rank, &threads[n])) != 0)
+        if (n > 0 && (errno = pthread_create(&threads[n].id, nullptr, be_rank, &threads[n])) != 0)
             fail("cannot start thread %d: %m", n);
     }
     be_rank(&threads[0]);
     for (int n = 1; n < o->threads; n++)
-        pthread_join(threads[n].id, NULL);
+        pthread_join(threads[n].id, nullptr);
 }
 
 const char *net_transport(int peer)
@@ -217,7 +217,7 @@ const char *net_transport(int peer)
 void net_barrier(void)
 {
     for (int round = 0; 1 << round < net_ranks; round++) {
-        send_control((net_rank + (1 << round)) % net_ranks, MATCH_BARRIER + (unsigned)round, NULL, 0);
+        send_control((net_rank + (1 << round)) % net_ranks, MATCH_BARRIER + (unsigned)round, nullptr, 0);
         rounds[round].due++;
         await(&rounds[round]);
     }
@@ -240,7 +240,7 @@ void net_share(void *data, size_t size)
 double net_largest(double value)
 {
     MUST(PtlAtomic(control_md, address(&value), sizeof value, PTL_NO_ACK_REQ, AT(0, PORTAL_CONTROL),
-                   MATCH_LARGEST, 0, NULL, 0, PTL_MAX, PTL_DOUBLE));
+                   MATCH_LARGEST, 0, nullptr, 0, PTL_MAX, PTL_DOUBLE));
     sent.due++;
     await(&sent);
     if (net_rank == 0) {

@@ -19,7 +19,7 @@ static struct meeting {
 
 static void open_meeting(int ranks)
 {
-    meeting = mmap(NULL, sizeof *meeting + (size_t)ranks * sizeof *meeting->places,
+    meeting = mmap(nullptr, sizeof *meeting + (size_t)ranks * sizeof *meeting->places,
                    PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (meeting == MAP_FAILED)
         fail("cannot map shared memory: %m");
@@ -31,7 +31,7 @@ static void open_meeting(int ranks)
 }
 
 /* Exits at the first failure, which takes the other ranks along. */
-static _Noreturn void supervise(int ranks)
+[[noreturn]] static void supervise(int ranks)
 {
     while (ranks > 0) {
         int status;

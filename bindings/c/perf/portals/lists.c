@@ -25,7 +25,7 @@ struct list {
 static void send_item(const struct list *l, uint32_t item)
 {
     MUST(PtlPut(l->md, 0, 0, PTL_NO_ACK_REQ, AT(net_rank, PORTAL_LISTS),
-                (ptl_match_bits_t)item << 32 | LOW_HALF, 0, NULL, item));
+                (ptl_match_bits_t)item << 32 | LOW_HALF, 0, nullptr, item));
 }
 
 static void post_item(const struct list *l, uint32_t item)
@@ -81,13 +81,13 @@ static void prepare(struct bench *b)
     b->lap = (long)items / BURST + 1; /* so that the warm-up builds any index */
     if (!b->leads)
         return;
-    struct list *l = b->extra = reallocate(NULL, sizeof *l);
+    struct list *l = b->extra = reallocate(nullptr, sizeof *l);
     *l = (struct list){.posted = !(b->traits & HEADERS), .items = items, .idle = idle, .masks = masks};
     ptl_pt_index_t index;
     MUST(PtlEQAlloc(matching_ni, BURST, &l->queue));
     MUST(PtlPTAlloc(matching_ni, 0, l->queue, own_portal(PORTAL_LISTS), &index));
     l->md = bind_memory(matching_ni, 0, PTL_CT_NONE);
-    l->overflow = append_overflow(PORTAL_LISTS, NULL, 0);
+    l->overflow = append_overflow(PORTAL_LISTS, nullptr, 0);
     for (uint32_t item = 0; item < items; item++)
         add_item(l, item);
 }

@@ -6,10 +6,10 @@
 
 const unsigned net_idioms = 0;
 
-static _Thread_local ptl_handle_eq_t arrivals;
-static _Thread_local ptl_handle_md_t plain_md, acked_md, scattered_md;
-static _Thread_local struct tally sends;
-static _Thread_local ptl_handle_me_t lent_overflow, decoys[NET_DECOYS];
+static thread_local ptl_handle_eq_t arrivals;
+static thread_local ptl_handle_md_t plain_md, acked_md, scattered_md;
+static thread_local struct tally sends;
+static thread_local ptl_handle_me_t lent_overflow, decoys[NET_DECOYS];
 
 static ptl_handle_me_t append(void *start, size_t length, unsigned options, ptl_process_t source,
                               int tag, void *buffer)
@@ -41,7 +41,7 @@ ptl_handle_me_t append_overflow(ptl_pt_index_t portal, void *space, size_t size)
         .ignore_bits = ~(ptl_match_bits_t)0,
     };
     ptl_handle_me_t handle;
-    MUST(PtlMEAppend(matching_ni, own_portal(portal), &me, PTL_OVERFLOW_LIST, NULL, &handle));
+    MUST(PtlMEAppend(matching_ni, own_portal(portal), &me, PTL_OVERFLOW_LIST, nullptr, &handle));
     return handle;
 }
 
@@ -68,7 +68,7 @@ void net_post(void *buffer, size_t size, int source, int tag)
 static void put(ptl_handle_md_t md, ptl_size_t offset, size_t size, ptl_ack_req_t ack, int target,
                 int tag)
 {
-    MUST(PtlPut(md, offset, size, ack, AT(target, PORTAL_MESSAGES), (ptl_match_bits_t)tag, 0, NULL, 0));
+    MUST(PtlPut(md, offset, size, ack, AT(target, PORTAL_MESSAGES), (ptl_match_bits_t)tag, 0, nullptr, 0));
     sends.due++;
 }
 
@@ -117,7 +117,7 @@ void net_post_decoys(int source, int first_tag)
 {
     for (int i = 0; i < NET_DECOYS; i++)
         decoys[i] =
-            append(NULL, 0, 0, i % 2 ? ANY_PROCESS : places[source].process, first_tag + i, NULL);
+            append(nullptr, 0, 0, i % 2 ? ANY_PROCESS : places[source].process, first_tag + i, nullptr);
 }
 
 void net_cancel_decoys(void)
@@ -136,8 +136,8 @@ void net_reclaim_space(void)
     MUST(PtlMEUnlink(lent_overflow));
 }
 
-static _Thread_local struct net_piece scatter[NET_MAX_PIECES];
-static _Thread_local size_t scattered_size, scattered_count;
+static thread_local struct net_piece scatter[NET_MAX_PIECES];
+static thread_local size_t scattered_size, scattered_count;
 
 static void describe(char *buffer, ptl_iovec_t *iovecs)
 {
@@ -167,7 +167,7 @@ void net_post_scattered(void *buffer, int source, int tag)
 {
     ptl_iovec_t iovecs[NET_MAX_PIECES];
     describe(buffer, iovecs);
-    append(iovecs, scattered_count, PTL_IOVEC, places[source].process, tag, NULL);
+    append(iovecs, scattered_count, PTL_IOVEC, places[source].process, tag, nullptr);
 }
 
 void net_send_scattered(int target, int tag)

@@ -2,10 +2,10 @@
  * counter of acks and replies. */
 #include "backend.h"
 
-_Thread_local ptl_handle_ni_t window_ni;
+thread_local ptl_handle_ni_t window_ni;
 
-static _Thread_local ptl_handle_md_t md;
-static _Thread_local struct tally completions;
+static thread_local ptl_handle_md_t md;
+static thread_local struct tally completions;
 
 void expose_counted(void *base, size_t size, struct tally *arrivals)
 {
@@ -22,13 +22,13 @@ void expose_counted(void *base, size_t size, struct tally *arrivals)
     ptl_pt_index_t index;
     ptl_handle_le_t handle;
     MUST(PtlPTAlloc(window_ni, 0, PTL_EQ_NONE, own_portal(PORTAL_WINDOW), &index));
-    MUST(PtlLEAppend(window_ni, index, &le, PTL_PRIORITY_LIST, NULL, &handle));
+    MUST(PtlLEAppend(window_ni, index, &le, PTL_PRIORITY_LIST, nullptr, &handle));
     net_barrier();
 }
 
 void net_expose(void *base, size_t size)
 {
-    expose_counted(base, size, NULL);
+    expose_counted(base, size, nullptr);
 }
 
 void net_conceal(void)
@@ -40,27 +40,27 @@ void net_conceal(void)
 void net_put(const void *buffer, size_t size, int target, size_t offset)
 {
     MUST(PtlPut(md, address(buffer), size, PTL_CT_ACK_REQ, AT(target, PORTAL_WINDOW), 0,
-                offset, NULL, 0));
+                offset, nullptr, 0));
     completions.due++;
 }
 
 void net_get(void *buffer, size_t size, int target, size_t offset)
 {
-    MUST(PtlGet(md, address(buffer), size, AT(target, PORTAL_WINDOW), 0, offset, NULL));
+    MUST(PtlGet(md, address(buffer), size, AT(target, PORTAL_WINDOW), 0, offset, nullptr));
     completions.due++;
 }
 
 void net_add(const void *buffer, size_t size, int target, size_t offset)
 {
     MUST(PtlAtomic(md, address(buffer), size, PTL_CT_ACK_REQ, AT(target, PORTAL_WINDOW), 0,
-                   offset, NULL, 0, PTL_SUM, PTL_UINT64_T));
+                   offset, nullptr, 0, PTL_SUM, PTL_UINT64_T));
     completions.due++;
 }
 
 void net_fetch_add(void *before, const void *buffer, size_t size, int target, size_t offset)
 {
     MUST(PtlFetchAtomic(md, address(before), md, address(buffer), size, AT(target, PORTAL_WINDOW),
-                        0, offset, NULL, 0, PTL_SUM, PTL_UINT64_T));
+                        0, offset, nullptr, 0, PTL_SUM, PTL_UINT64_T));
     completions.due++;
 }
 
