@@ -4,7 +4,7 @@ import "portals/nal/mem"
 
 // NewProbe returns a message that the peer's session answers by itself, so that the
 // peer's NIs see nothing of it.
-func NewProbe() *Msg { return &Msg{Header: Header{Kind: KindProbe, Flags: FlagRespond}} }
+func NewProbe() *Msg { return &Msg{Kind: KindProbe, Flags: FlagRespond} }
 
 func (s *Session) receiveProbe(h *Header) error {
 	if s.control.Size() > maxOwed {

@@ -124,7 +124,7 @@ func FuzzFrames(f *testing.F) {
 // FuzzDatagrams gives a Mux a stranger's datagram, and then the same from a key holder.
 func FuzzDatagrams(f *testing.F) {
 	for _, s := range []seal{
-		{kind: kindStream, number: 90, offset: 500, report: report{delivered: 300, largest: 4, mask: 5}},
+		{kind: kindStream, number: 90, offset: 500, delivered: 300, largest: 4, mask: 5},
 		{kind: kindLoose, number: 91},
 	} {
 		b := make([]byte, 200)

@@ -58,7 +58,7 @@ type streams struct {
 }
 
 func (e *Endpoint) newLink(peer nal.Addr) *Link {
-	l := &Link{e: e, peer: peer, streams: streams{stamp: e.newStamp(), log: sendLog{pool: &e.blocks}}}
+	l := &Link{e: e, peer: peer, stamp: e.newStamp(), log: sendLog{pool: &e.blocks}}
 	var channel nal.Channel = l
 	limits := nal.Limits{Name: e.config.Name, Eager: Eager, Lone: Lone, Fragment: maxLent, Remote: true, Lossy: e.config.Lossy}
 	if e.config.Channel != nil { // it moves long payloads without copying them

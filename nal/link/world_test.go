@@ -54,7 +54,7 @@ type node struct {
 
 func newWorld(t testing.TB, seed uint64, datagrams bool) *world {
 	return &world{
-		Job: naltest.Job{T: t, OwnUIDs: true}, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Second, datagrams: datagrams,
+		T: t, OwnUIDs: true, rng: rand.New(rand.NewPCG(seed, 0)), now: time.Second, datagrams: datagrams,
 		mtu: ethernetMTU, maxChunk: maxLent,
 	}
 }

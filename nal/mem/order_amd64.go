@@ -15,6 +15,6 @@ func Publish64(p *uint64, v uint64) { *p = v }
 
 // Fence keeps every earlier Publish ahead of every later atomic load.
 func Fence() {
-	var word uint32
-	atomic.SwapUint32(&word, 0)
+	var word atomic.Uint32
+	word.Swap(0)
 }

@@ -30,7 +30,7 @@ type Node struct {
 
 // NewLoopback returns a job with no processes, which ends with the test.
 func NewLoopback(t testing.TB, open nal.Opener) *Loopback {
-	j := &Loopback{Job: Job{T: t}, open: open}
+	j := &Loopback{T: t, open: open}
 	t.Cleanup(func() {
 		for len(j.nodes) > 0 {
 			j.nodes[0].Close()

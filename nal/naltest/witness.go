@@ -63,7 +63,7 @@ func (w *Witness) end(b *buffer) {
 func (w *Witness) Send(s *nal.Session, kind nal.Kind, length uint64, flags nal.Flags) *nal.Msg {
 	b := w.expose(min(length, Exposure), kind == nal.KindPut)
 	r := mem.Of(b.inside())
-	m := &nal.Msg{Header: nal.Header{Kind: kind, Length: r.Len(), Flags: flags}, Source: r, Owner: b}
+	m := &nal.Msg{Kind: kind, Length: r.Len(), Flags: flags, Source: r, Owner: b}
 	if kind == nal.KindGet {
 		m.Source, m.Sink, m.Flags = mem.Region{}, r, flags|nal.FlagRespond
 	}

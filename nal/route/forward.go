@@ -49,7 +49,7 @@ func NewRouter(ifaces []Iface, routes []settings.Route, limits Limits) (*Relay, 
 func (r *Relay) Drain() {
 	r.leaving = true
 	for _, h := range r.hops {
-		h.send(&frame{op: opHealth, verdict: verdict{reason: draining}}, mem.Region{})
+		h.send(&frame{op: opHealth, reason: draining}, mem.Region{})
 	}
 }
 

@@ -127,7 +127,7 @@ func addAt(j *naltest.Loopback, addr nal.Addr, routes string) *naltest.Node {
 
 func newAbuse(t *testing.T) *abuse {
 	j := newWired(t, func(a nal.Addr) bool { return a == routerAddr })
-	u := &abuse{world: world{Loopback: j}, ids: []uint64{0, 1}}
+	u := &abuse{Loopback: j, ids: []uint64{0, 1}}
 	through, beyond := fmt.Sprint(" default via ", routerAddr), fmt.Sprint("127.2.0.0/16 via ", vandalAddr)
 	u.router, u.vandal = addAt(j, routerAddr, beyond), addAt(j, vandalAddr, "")
 	u.a, u.b = addAt(j, nal.MakeAddr(0x7f010001, 1), beyond+through), addAt(j, nal.MakeAddr(0x7f010002, 1), through)

@@ -91,7 +91,7 @@ func (r *Relay) receive(s *side, session *nal.Session, header *nal.Header, paylo
 	}
 	switch l := h.legs[legName{f.id, f.backward}]; {
 	case f.op == opCheck:
-		h.send(&frame{op: opHealth, verdict: verdict{reason: r.refusal()}}, mem.Region{})
+		h.send(&frame{op: opHealth, reason: r.refusal()}, mem.Region{})
 	case f.op == opHealth:
 		h.gateway.setUp(f.reason == fine)
 	case f.op == opOpen && (l != nil || f.backward), f.op == opOpened && l != nil && l.opened:
@@ -99,7 +99,7 @@ func (r *Relay) receive(s *side, session *nal.Session, header *nal.Header, paylo
 	case f.op == opOpen:
 		r.accept(h, &f, payload)
 	case l == nil && f.op != opClose: // this process may have restarted
-		h.send(&frame{op: opClose, id: f.id, backward: !f.backward, verdict: verdict{reason: broken}}, mem.Region{})
+		h.send(&frame{op: opClose, id: f.id, backward: !f.backward, reason: broken}, mem.Region{})
 	case l == nil:
 	case f.op == opClose:
 		l.lose(f.verdict)
@@ -114,7 +114,7 @@ func (r *Relay) receive(s *side, session *nal.Session, header *nal.Header, paylo
 
 // accept acts on opOpen.
 func (r *Relay) accept(h *hop, f *frame, passed path) {
-	l := &leg{legName: legName{id: f.id}, ends: f.ends, opened: true}
+	l := &leg{id: f.id, ends: f.ends, opened: true}
 	l.join(h)
 	if s := r.sideAt(f.target); s != nil {
 		r.acceptEnd(s, l, f.window, passed)

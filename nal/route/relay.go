@@ -69,7 +69,7 @@ func New(iface Iface, routes []settings.Route) (*Relay, error) {
 func newRelay(ifaces []Iface, routes []settings.Route) (*Relay, error) {
 	r := &Relay{
 		hops: map[*nal.Session]*hop{}, now: sys.Now(), timeout: ifaces[0].Host.Settings.Timeout,
-		health: health{due: sys.Never, shunned: map[detour]sys.Time{}},
+		due: sys.Never, shunned: map[detour]sys.Time{},
 	}
 	for _, iface := range ifaces {
 		if len(iface.Carriers) == 0 {

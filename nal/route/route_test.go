@@ -103,7 +103,7 @@ func TestNonsenseFromANeighbourCostsOnlyItsOwnHop(t *testing.T) {
 			f := frame{
 				op: op(random.IntN(int(opHealth) + 2)), id: random.Uint64N(2), backward: random.IntN(4) == 0,
 				ends: ends{faulty.Host.Addr, targets[random.IntN(len(targets))]}, window: random.Uint32N(8 * MinCredit),
-				taken: random.Uint64(), verdict: verdict{reason: reason(random.IntN(int(crowded) + 2))},
+				taken: random.Uint64(), reason: reason(random.IntN(int(crowded) + 2)),
 			}
 			h := f.header()
 			s.Relay(&h, mem.Of(make([]byte, []int{0, 0, passageSize, 5}[random.IntN(4)])))

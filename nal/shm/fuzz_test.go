@@ -81,14 +81,14 @@ func bytesOf[T any](p *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)
 func (u *abuse) parts(slot, claim uint32) (names []string, parts [][]byte) {
 	c := u.vandal.conn
 	return []string{
-			"its claim", "our claim", "its position", "our position", "its wake word", "our wake word",
-			"its slot", "our slot", "its pool", "the segment",
-		}, [][]byte{
-			bytesOf(&c.mine.claims[claim].claim), bytesOf(&c.peer.claims[claim].claim),
-			bytesOf(&c.mine.read), bytesOf(&c.peer.read), bytesOf(&c.mine.wake), bytesOf(&c.peer.wake),
-			bytesOf(&c.mine.ring[(u.victim.conn.read+slot)%ringSlots]), bytesOf(&c.peer.ring[(c.read+slot)%ringSlots]),
-			c.t.pool.memory[:2*blockSize], c.mapping,
-		}
+		"its claim", "our claim", "its position", "our position", "its wake word", "our wake word",
+		"its slot", "our slot", "its pool", "the segment",
+	}, [][]byte{
+		bytesOf(&c.mine.claims[claim].claim), bytesOf(&c.peer.claims[claim].claim),
+		bytesOf(&c.mine.read), bytesOf(&c.peer.read), bytesOf(&c.mine.wake), bytesOf(&c.peer.wake),
+		bytesOf(&c.mine.ring[(u.victim.conn.read+slot)%ringSlots]), bytesOf(&c.peer.ring[(c.read+slot)%ringSlots]),
+		c.t.pool.memory[:2*blockSize], c.mapping,
+	}
 }
 
 func (u *abuse) scribble(script *naltest.Script) {

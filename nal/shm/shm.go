@@ -118,7 +118,7 @@ func (t *Transport) Close() {
 }
 
 func (t *Transport) newConn(fd int) *conn {
-	c := &conn{t: t, fd: fd, segmentFD: -1, copier: copier{pidfd: -1}}
+	c := &conn{t: t, fd: fd, segmentFD: -1, pidfd: -1}
 	t.conns[c] = struct{}{}
 	return c
 }

@@ -167,7 +167,7 @@ def load(path: Path | None) -> list[Curve]:
             Curve(**saved | {"cliffs": [Cliff(*cliff) for cliff in saved["cliffs"]]})
             for saved in json.loads(path.read_text())["curves"]
         ]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise BenchError(f"{path} does not hold a sweep, so it is left alone: name another file") from None
 
 

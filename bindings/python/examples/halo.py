@@ -17,7 +17,8 @@ def initial() -> Grid:
 def smooth(grid: Grid) -> Grid:
     """Returns the next step of all but the first and last columns."""
     inner = grid[:, 1:-1]
-    return (grid[:, :-2] + grid[:, 2:] + np.roll(inner, 1, axis=0) + np.roll(inner, -1, axis=0)) / 4
+    smoothed: Grid = (grid[:, :-2] + grid[:, 2:] + np.roll(inner, 1, axis=0) + np.roll(inner, -1, axis=0)) / 4
+    return smoothed
 
 
 def main(job: portals.Job) -> Grid:

@@ -1,7 +1,7 @@
 """How processes are named."""
 
 import ipaddress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from . import raw
 from ._errors import unsigned
@@ -20,7 +20,7 @@ class ProcessId(NamedTuple):
         return f"{ipaddress.IPv4Address(self.nid)}:{self.pid}"
 
 
-Process: TypeAlias = int | tuple[int, int]
+type Process = int | tuple[int, int]
 """A rank on a logical NI; a `ProcessId`, or any (nid, pid), on a physical one."""
 
 

@@ -6,14 +6,15 @@ import math
 import re
 import struct
 import sys
-from typing import Any, TypeAlias
+from collections.abc import Buffer, Sequence
+from typing import Any
 
 from . import raw
 from ._enums import Datatype
 from ._errors import ArgumentError
 
-Buffer: TypeAlias = Any
-"""Any object with the buffer protocol. Before Python 3.12 the type system cannot say so."""
+type Buffers = Buffer | Sequence[Buffer] | None
+"""One buffer, a list or tuple of them that stands for their concatenation, or none."""
 
 _PyBuffer = ctypes.c_size_t * 10  # the size of a Py_buffer, which starts with the address
 _PYBUF_RECORDS_RO = 0x1C
@@ -63,7 +64,7 @@ class Memory:
 
     __slots__ = ("_iovecs", "length", "nbytes", "options", "readonly", "start", "views")
 
-    def __init__(self, buffer: Buffer, max_iovecs: int) -> None:
+    def __init__(self, buffer: Buffers, max_iovecs: int) -> None:
         parts = buffer if isinstance(buffer, list | tuple) else () if buffer is None else (buffer,)
         self.views = views = list(map(export, parts))
         if len(views) == 1 and (view := views[0]).c_contiguous:

@@ -37,7 +37,7 @@ class Count(NamedTuple):
 class Trigger(NamedTuple):
     """The moment at which a counter's successes plus failures reach a threshold, from `Counter.at`."""
 
-    counter: "Counter"
+    counter: Counter
     threshold: int
 
 
@@ -57,7 +57,7 @@ class Counter(Resource):
 
     _noun = "counter"
 
-    def __init__(self, ni: "NI") -> None:
+    def __init__(self, ni: NI) -> None:
         handle = raw.ptl_handle_ct_t()
         ni._check(raw.PtlCTAlloc(ni.handle, byref(handle)))
         self.ni, self.handle, self._closed = ni, handle.value, False
@@ -158,7 +158,7 @@ class Counter(Resource):
         return fd.value
 
     @staticmethod
-    def wait_any(thresholds: Mapping["Counter", int], timeout: float | None = None) -> tuple["Counter", int]:
+    def wait_any(thresholds: Mapping[Counter, int], timeout: float | None = None) -> tuple[Counter, int]:
         """Waits on several counters of one NI, and returns the first to reach its threshold, with its successes."""
         if not (counters := list(thresholds)):
             raise ArgumentError("there is no counter to wait on")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import raw
 from ._address import Process
-from ._buffer import Buffer, Memory, datatype_of, pack_element
+from ._buffer import Buffers, Memory, datatype_of, pack_element
 from ._counter import Counter, Trigger
 from ._enums import Ack, Datatype, Op
 from ._errors import ArgumentError, unsigned
@@ -46,13 +46,13 @@ class MemoryDescriptor(Resource):
 
     _noun = "memory descriptor"
 
-    buffer: Buffer
+    buffer: Buffers
     """The object that was bound."""
 
     nbytes: int
     """Its size."""
 
-    def __init__(self, ni: "NI", buffer: Buffer, eq: EventQueue | None, ct: Counter | None, options: int) -> None:
+    def __init__(self, ni: NI, buffer: Buffers, eq: EventQueue | None, ct: Counter | None, options: int) -> None:
         options = unsigned("options", options, 32) & ~raw.PTL_IOVEC | raw.PTLX_MD_RETRY
         if ct is not None and not options & _COUNTED:
             options |= raw.PTL_MD_EVENT_CT_ACK | raw.PTL_MD_EVENT_CT_REPLY
@@ -208,7 +208,7 @@ class MemoryDescriptor(Resource):
         portal: int = 0,
         match_bits: int = 0,
         *,
-        into: "MemoryDescriptor",
+        into: MemoryDescriptor,
         into_offset: int = 0,
         operand: Any = None,
         offset: int = 0,

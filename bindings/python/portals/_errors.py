@@ -52,10 +52,10 @@ class EventsDropped(PortalsError):
 class OperationFailed(PortalsError):
     """An operation was accepted, but failed."""
 
-    event: "Event | None" = None
+    event: Event | None = None
     """The event that says so, from `Event.check`."""
 
-    count: "Count | None" = None
+    count: Count | None = None
     """The counter's value, from a wait on it."""
 
 

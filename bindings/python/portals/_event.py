@@ -35,7 +35,7 @@ def plain_fields(structure: type[ctypes.Structure]) -> list[tuple[str, Any]]:
     ]
 
 
-def dtype_of(structure: type[ctypes.Structure]) -> "numpy.dtype[numpy.void]":
+def dtype_of(structure: type[ctypes.Structure]) -> numpy.dtype[numpy.void]:
     """Returns the NumPy type of a C structure."""
     import numpy
 
@@ -104,7 +104,7 @@ class Event(ctypes.Structure):
         """At the target of an atomic, its datatype."""
         return Datatype(self._atomic_type)
 
-    def check(self) -> "Event":
+    def check(self) -> Event:
         """Returns the event if it is a success, and raises `OperationFailed` if not."""
         if self.ok:
             return self
@@ -140,6 +140,6 @@ class PhysicalEvent(Event):
         return decode(self._initiator)
 
 
-def event_dtype() -> "numpy.dtype[numpy.void]":
+def event_dtype() -> numpy.dtype[numpy.void]:
     """Returns the NumPy type of an event. On a physical NI, `initiator` is nid + (pid << 32)."""
     return dtype_of(raw.ptl_event_t)

@@ -5,19 +5,16 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from ._resource import exiting
 from ._waiting import SLICE
-
-_T = TypeVar("_T")
 
 
 def _gets_signals() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def interruptibly(call: Callable[[], _T], under_way: set[threading.Event] | None = None) -> _T:
+def interruptibly[T](call: Callable[[], T], under_way: set[threading.Event] | None = None) -> T:
     """Makes a call in another thread, where it goes on if a signal handler raises in this one.
 
     Until the call is over, under_way holds an event for `wait_for`.
@@ -25,7 +22,7 @@ def interruptibly(call: Callable[[], _T], under_way: set[threading.Event] | None
     if exiting.is_set() or not _gets_signals():
         return call()
     over, events = threading.Event(), set() if under_way is None else under_way
-    results: list[_T] = []
+    results: list[T] = []
     errors: list[BaseException] = []
 
     def run() -> None:

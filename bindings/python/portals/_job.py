@@ -1,12 +1,10 @@
 """NIs whose ranks are already mapped."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from ._errors import JobError, PortalsError
 from ._ni import NI, Limits
-
-_T = TypeVar("_T")
 
 
 class Job(NI):
@@ -47,7 +45,7 @@ class Job(NI):
         if not all(self._allgather(agrees)):
             raise JobError("this kind of NI is already open with other ranks: close it, or choose the other `matching`")
 
-    def allgather(self, value: _T) -> list[_T]:
+    def allgather[T](self, value: T) -> list[T]:
         """Returns every rank's value, once all have called it. It is for setting up: the values go by pickle."""
         return self._allgather(value)
 

@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ._errors import ArgumentError, JobError, Timeout
 from ._interrupt import flush_output
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
     from multiprocessing.process import BaseProcess
 
-_T = TypeVar("_T")
 
 # What a rank tells its parent. Each comes with a pickle.
 _GATHER, _RETURNED, _RAISED = range(3)
@@ -34,9 +33,7 @@ class RemoteTraceback(Exception):
     """The traceback of an exception in a rank, which is the `__cause__` of the copy that `run` raises."""
 
 
-def _rank(
-    parent: "Connection", function: Callable[..., object], args: tuple[Any, ...], options: dict[str, Any]
-) -> None:
+def _rank(parent: Connection, function: Callable[..., object], args: tuple[Any, ...], options: dict[str, Any]) -> None:
     def allgather(value: object) -> list[Any]:
         parent.send((_GATHER, pickle.dumps(value)))
         return [pickle.loads(pickled) for pickled in parent.recv()]
@@ -71,14 +68,14 @@ def _portable(error: BaseException) -> bytes:
     return pickle.dumps(JobError(f"a rank raised {error!r}"))
 
 
-def _death(rank: int, process: "BaseProcess") -> JobError:
+def _death(rank: int, process: BaseProcess) -> JobError:
     process.join(1)
     code = process.exitcode or 0
     how = f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
     return JobError(f"rank {rank} {how} before the job was over")
 
 
-def _round(pipes: list["Connection"], processes: list["BaseProcess"], deadline: float) -> tuple[int, list[bytes]]:
+def _round(pipes: list[Connection], processes: list[BaseProcess], deadline: float) -> tuple[int, list[bytes]]:
     """Waits for one message from each rank, and returns their kind and their pickles."""
     from multiprocessing.connection import wait
 
@@ -95,7 +92,7 @@ def _round(pipes: list["Connection"], processes: list["BaseProcess"], deadline: 
         for rank in (ranks[source] for source in ready):
             try:
                 kind, payload = pipes[rank].recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 raise _death(rank, processes[rank]) from None
             if kind == _RAISED:
                 raise pickle.loads(payload[0]) from RemoteTraceback(f"in rank {rank}:\n{payload[1]}")
@@ -106,15 +103,15 @@ def _round(pipes: list["Connection"], processes: list["BaseProcess"], deadline: 
     return messages[0][0], [messages[rank][1] for rank in sorted(messages)]
 
 
-def run(
-    function: Callable[..., _T],
+def run[T](
+    function: Callable[..., T],
     n: int,
     *args: Any,
     matching: bool = True,
     limits: Limits | None = None,
     timeout: float | None = None,
     start_method: str = "spawn",
-) -> list[_T]:
+) -> list[T]:
     """Calls `function(job, *args)` in n new processes, each with a `Job`, and returns the results in rank order.
 
     A rank that has returned stays a target until all have. If one raises, the others are ended and the exception

@@ -9,13 +9,13 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Buffer, Iterable, Iterator
 from ctypes import byref
 from typing import NamedTuple
 
 from . import _pin, raw
 from ._address import Process, ProcessId, decode, encode, to_c
-from ._buffer import Buffer, address_of, records
+from ._buffer import Buffers, address_of, records
 from ._counter import Counter
 from ._descriptor import READ_ONLY, MemoryDescriptor
 from ._enums import Feature, MDOption, PortalOption, Register
@@ -28,7 +28,7 @@ from ._resource import Closable, exiting
 from ._waiting import rouse
 
 _NO_MD_OPTIONS, _NO_PORTAL_OPTIONS = MDOption(0), PortalOption(0)
-_open: set["NI"] = set()
+_open: set[NI] = set()
 _closings: set[threading.Event] = set()
 
 # The most operations that one call starts, so that signal handlers get their turn.
@@ -222,7 +222,7 @@ class NI(Closable):
 
     def bind(
         self,
-        buffer: Buffer,
+        buffer: Buffers,
         eq: EventQueue | None = None,
         *,
         ct: Counter | None = None,

@@ -32,7 +32,7 @@ def _physical(layout: str, position: int) -> Callable[..., bytes]:
     def packer(*fields: Any) -> bytes:
         try:
             nid, pid = fields[position]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise struct.error from None
         return pack(*fields[:position], nid, pid, *fields[position + 1 :])
 
@@ -97,7 +97,7 @@ class Batch:
         """Forgets the operations."""
         self._records, self._joined, self._needs = [], _NO_OPERATIONS, {}
 
-    def array(self) -> "NDArray[numpy.void]":
+    def array(self) -> NDArray[numpy.void]:
         """Returns a copy of the operations as a NumPy array of `op_dtype()`, to repeat, edit and submit.
 
         The array holds only handles, and the addresses of swaps' operands: keep the batch while you use it.
@@ -107,7 +107,7 @@ class Batch:
         return numpy.frombuffer(bytearray(self._array()), op_dtype())
 
 
-def op_dtype() -> "numpy.dtype[numpy.void]":
+def op_dtype() -> numpy.dtype[numpy.void]:
     """Returns the NumPy type of an operation, with the fields of ptlx_op_t.
 
     On a physical NI, `target` is nid + (pid << 32).

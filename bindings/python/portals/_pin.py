@@ -18,8 +18,8 @@ from ._buffer import Memory
 # memory that is held for nothing at about this much for each pin that is needed.
 _BYTES_PER_QUESTION = 4096
 
-pins: set["Pin"] = set()
-lingering: collections.deque["Pin"] = collections.deque()
+pins: set[Pin] = set()
+lingering: collections.deque[Pin] = collections.deque()
 read_only: set[int] = set()  # the handles of descriptors that nothing may be fetched into
 _unread = ctypes.byref(raw.ptl_handle_ni_t())
 
@@ -34,7 +34,7 @@ class Pin:
 
     __slots__ = ("_group", "_needs", "handle", "memory", "releasing")
 
-    def __init__(self, memory: Memory, ni_handle: int, group: set["Pin"], needs: object = None) -> None:
+    def __init__(self, memory: Memory, ni_handle: int, group: set[Pin], needs: object = None) -> None:
         if lingering:
             sweep(2 + memory.nbytes // _BYTES_PER_QUESTION)
         self.memory: Memory | None = memory

@@ -1,11 +1,12 @@
 """Portals and their entries: the memory that peers can reach."""
 
+from collections.abc import Buffer
 from ctypes import byref
 from typing import TYPE_CHECKING
 
 from . import raw
 from ._address import Process, encode, to_c
-from ._buffer import Buffer, Memory, address_of, export
+from ._buffer import Buffers, Memory, address_of, export
 from ._counter import Counter, Trigger, trigger_arguments
 from ._enums import EntryOption, ListKind
 from ._errors import AbortedError, ArgumentError, ClosedError, check, unsigned
@@ -25,11 +26,11 @@ _ANY_RANK, _ANY_PROCESS = to_c(raw.PTL_RANK_ANY), to_c(raw.PTL_NID_ANY | raw.PTL
 _NO_OPTIONS = EntryOption(0)
 
 
-def _unlink(ni: "NI", handle: int) -> int:
+def _unlink(ni: NI, handle: int) -> int:
     return int((raw.PtlMEUnlink if ni.matching else raw.PtlLEUnlink)(handle))
 
 
-def _withdraw(pin: Pin, ni: "NI") -> None:
+def _withdraw(pin: Pin, ni: NI) -> None:
     """Stops an entry matching now. Its memory is held until nothing refers to it."""
     if pin.memory is not None and _unlink(ni, pin.handle) == raw.PTL_IN_USE:
         due = raw.ptl_handle_ct_t()  # a triggered unlink does not mind an entry that is in use
@@ -51,10 +52,10 @@ class Entry(Resource):
 
     _noun = "entry"
 
-    buffer: Buffer
+    buffer: Buffers
     """The object that was appended."""
 
-    def __init__(self, ni: "NI", buffer: Buffer, pin: Pin) -> None:
+    def __init__(self, ni: NI, buffer: Buffers, pin: Pin) -> None:
         self.ni, self.buffer, self.handle, self._pin, self._closed = ni, buffer, pin.handle, pin, False
 
     @property
@@ -90,7 +91,7 @@ class Entry(Resource):
         """
         if not event.mlength:
             return memoryview(b"")
-        if isinstance(self.buffer, list | tuple | None) or not (view := export(self.buffer)).c_contiguous:
+        if not isinstance(self.buffer, Buffer) or not (view := export(self.buffer)).c_contiguous:
             raise ArgumentError("the entry's buffer is not one contiguous piece: use the event's offset and length")
         offset = event.start - address_of(view)
         if not 0 <= offset <= view.nbytes - event.mlength:
@@ -109,7 +110,7 @@ class Portal(Closable):
     index: int
     """What initiators give as `portal`."""
 
-    def __init__(self, ni: "NI", index: int | None, eq: EventQueue | None, options: int) -> None:
+    def __init__(self, ni: NI, index: int | None, eq: EventQueue | None, options: int) -> None:
         wanted, granted = raw.PTL_PT_ANY if index is None else unsigned("index", index, 31), raw.ptl_pt_index_t()
         eq_handle = handle_of("eq", eq, EventQueue, raw.PTL_EQ_NONE)
         ni._check(raw.PtlPTAlloc(ni.handle, unsigned("options", options, 32), eq_handle, wanted, byref(granted)))
@@ -174,7 +175,7 @@ class Portal(Closable):
 
     def append(
         self,
-        buffer: Buffer,
+        buffer: Buffers,
         match_bits: int = 0,
         ignore_bits: int = 0,
         *,

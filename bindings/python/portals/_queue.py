@@ -3,12 +3,12 @@
 import collections
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Buffer, Callable, Sequence
 from ctypes import byref
 from typing import TYPE_CHECKING
 
 from . import raw
-from ._buffer import Buffer, records
+from ._buffer import records
 from ._errors import ArgumentError, ClosedError, Timeout, error_for, unsigned
 from ._event import NO_EVENT, Event, PhysicalEvent, event_dtype
 from ._library import library
@@ -43,7 +43,7 @@ class EventQueue(Resource):
 
     _noun = "event queue"
 
-    def __init__(self, ni: "NI", size: int) -> None:
+    def __init__(self, ni: NI, size: int) -> None:
         handle = raw.ptl_handle_eq_t()
         ni._check(raw.PtlEQAlloc(ni.handle, unsigned("size", size), byref(handle)))
         self.ni, self.handle, self._closed = ni, handle.value, False
@@ -109,7 +109,7 @@ class EventQueue(Resource):
                 raise Timeout(f"no event came in {timeout} s")
         return event
 
-    def __aiter__(self) -> "EventQueue":
+    def __aiter__(self) -> EventQueue:
         return self
 
     async def __anext__(self) -> Event:
@@ -166,7 +166,7 @@ class EventQueue(Resource):
         buffer = bytearray(unsigned("most", most) * _EVENT_SIZE)
         return self._events_in(buffer, self.take_into(buffer, least=least, timeout=timeout))
 
-    def take_array(self, most: int = 256, *, least: int = 1, timeout: float | None = None) -> "NDArray[numpy.void]":
+    def take_array(self, most: int = 256, *, least: int = 1, timeout: float | None = None) -> NDArray[numpy.void]:
         """`take`, with the events as a NumPy array of `event_dtype()`."""
         import numpy
 
@@ -174,7 +174,7 @@ class EventQueue(Resource):
         return numpy.frombuffer(buffer, _event_dtype(), self.take_into(buffer, least=least, timeout=timeout))
 
     @staticmethod
-    def wait_any(queues: Sequence["EventQueue"], timeout: float | None = None) -> tuple["EventQueue", Event]:
+    def wait_any(queues: Sequence[EventQueue], timeout: float | None = None) -> tuple[EventQueue, Event]:
         """Waits on several queues of one NI, and returns the first that has an event, with the event."""
         if not queues:
             raise ArgumentError("there is no queue to wait on")

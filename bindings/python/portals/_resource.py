@@ -1,7 +1,7 @@
 """What the objects on an NI share."""
 
 import threading
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from . import raw
 from ._errors import ClosedError, error_for
@@ -9,7 +9,6 @@ from ._errors import ClosedError, error_for
 if TYPE_CHECKING:
     from ._ni import NI
 
-_T = TypeVar("_T")
 
 exiting = threading.Event()
 """Set when the interpreter's exit starts to close the NIs."""
@@ -30,7 +29,7 @@ class Closable:
         """Frees it. Closing again does nothing."""
         raise NotImplementedError
 
-    def __enter__(self: _T) -> _T:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -56,7 +55,7 @@ class Closable:
 class Resource(Closable):
     """An object on an NI. Closing the NI closes it too."""
 
-    ni: "NI"
+    ni: NI
     """The NI that it belongs to."""
 
     handle: int = raw.PTL_INVALID_HANDLE

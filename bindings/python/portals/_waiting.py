@@ -39,7 +39,7 @@ def slices(timeout: float | None, spent: int = 0) -> Iterator[int]:
 class _Watch:
     """The tasks of one event loop that sleep on one descriptor: a loop allows it only one reader."""
 
-    def __init__(self, loop: "asyncio.AbstractEventLoop") -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.fd: int | None = None
         self.sleepers: dict[asyncio.Future[None], None] = {}  # in order of arrival
@@ -59,12 +59,12 @@ class _Watch:
             os.close(self.fd)
 
 
-def _resolve(future: "asyncio.Future[None]") -> None:
+def _resolve(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)
 
 
-_watches: dict[tuple[object, "asyncio.AbstractEventLoop"], _Watch] = {}
+_watches: dict[tuple[object, asyncio.AbstractEventLoop], _Watch] = {}
 os.register_at_fork(after_in_child=_watches.clear)
 
 
