@@ -45,11 +45,11 @@ PHYSICAL_PACKERS = (_physical(_ALL_FIELDS, 3), _physical(_PUT_FIELDS, 2))
 
 def explain(fields: tuple[Any, ...], logical: bool) -> None:
     """Raises an error that names the field that could not be packed."""
-    for (name, kind, *_), value in zip(raw.ptlx_op_t._fields_, fields, strict=True):
+    for (name, *_), value in zip(raw.ptlx_op_t._fields_, fields, strict=True):
         if name == "target":
             encode(name, value, logical)
         else:
-            unsigned(_ARGUMENT_NAMES.get(name, name), value, 8 * ctypes.sizeof(kind))
+            unsigned(_ARGUMENT_NAMES.get(name, name), value, getattr(raw.ptlx_op_t, name).bit_size)
 
 
 def trigger(record: bytes, when: Trigger) -> int:
