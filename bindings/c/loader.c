@@ -3,7 +3,6 @@
 #include "loader.h"
 
 #include <dlfcn.h>
-#include <libgen.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -72,7 +71,7 @@ __attribute__((constructor)) static void prepare(void)
     Dl_info self;
     char path[PATH_MAX];
     if (dladdr(&loaded, &self) && realpath(self.dli_fname, path))
-        snprintf(engine_path, sizeof engine_path, "%s/" PTL_ENGINE_FILE, dirname(path));
+        snprintf(engine_path, sizeof engine_path, "%.*s/" PTL_ENGINE_FILE, (int)(strrchr(path, '/') - path), path);
     pthread_atfork(lock_loading, unlock_loading, after_fork);
 }
 
