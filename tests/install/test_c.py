@@ -101,7 +101,7 @@ def test_the_deb_declares_what_it_needs(user, deb):
 
     assert re.fullmatch(r"libc6 \(>= 2\.\d+\)(, libgcc-s1 \(>= [\d.]+\))?", field("Depends"))
     assert user.run(f"dpkg-deb --info '{deb}' shlibs") == f"libportals 4 portals (>= {field('Version')})\n"
-    assert "ldconfig" in user.run(f"dpkg-deb --info '{deb}' postinst")
+    assert "ldconfig" in user.run(f"dpkg-deb --info '{deb}' triggers")
     listing = user.run(f"dpkg-deb --contents '{deb}'").splitlines()
     assert all(re.match(r"(drwxr-xr-x|-rw.r-.r-.|lrwxrwxrwx) root/root .* \./usr/", line) for line in listing), listing
 
