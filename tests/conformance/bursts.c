@@ -7,61 +7,47 @@
 #define QUIET (PTL_ME_USE_ONCE | PTL_ME_EVENT_UNLINK_DISABLE)
 #define UNACKED .ack_req = PTL_NO_ACK_REQ
 
-/* Prompt bursts, with answers, after which the library is as willing to queue as it gets. */
-static void warm_up(void)
+/* The library queues a burst while its progress thread stands by, as it does after these
+ * exchanges, and until it has seen a delay. So each case's burst is its process's first. */
+static void exchange_a_few(void)
 {
-    enum { WINDOWS = 20, WINDOW = 500 };
-    ptl_handle_ct_t ct = new_ct();
-    ptl_handle_any_t entry = PTL_INVALID_HANDLE;
-    TARGET entry = post(.ct = ct, .start = remote + MIB, .length = 8,
-                        .options = PTL_ME_EVENT_COMM_DISABLE | PTL_ME_EVENT_CT_COMM);
-    if (is_target && !is_initiator) {
-        expect_count(ct, WINDOWS * (WINDOW + 1), 0);
-    } else {
-        ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);
-        for (int window = 0; window < WINDOWS; window++) {
-            for (int i = 0; i < WINDOW; i++)
-                launch(.put_md = md, UNACKED);
-            put();
-        }
-    }
-    TARGET OK(unlink_entry(entry));
+    TARGET post(.length = 0, .bits = ALL_BITS, .options = PTL_ME_EVENT_COMM_DISABLE);
+    for (int i = 0; i < 200 && is_initiator; i++)
+        put(.length = 0, .match_bits = ALL_BITS);
 }
 
-CASE(a_burst_leaves_with_no_further_call, 0)
+/* The progress thread finds the first half, and has gone to sleep by the second. */
+CASE(a_burst_leaves_with_no_further_call, BOTH_ADDRESSES)
 {
+    enum { HALF = 5 };
     ptl_handle_md_t md = new_md(.eq_handle = PTL_EQ_NONE);
-    for (size_t round = 1; round <= 6; round++) {
-        size_t count = 3 * round * round;
-        warm_up();
-        ptl_handle_any_t entry = PTL_INVALID_HANDLE;
-        TARGET entry = post(.options = PTL_ME_EVENT_COMM_DISABLE);
-        if (is_initiator) {
-            put(.length = 0);
-            for (size_t i = 0; i < count; i++)
-                launch(.put_md = md, .put_offset = round + 8 * i, .remote_offset = 8 * i, UNACKED);
-        }
+    TARGET post(.options = PTL_ME_EVENT_COMM_DISABLE);
+    exchange_a_few();
+    for (size_t end = HALF; end <= 2 * HALF; end += HALF) {
+        for (size_t i = end - HALF; i < end && is_initiator; i++)
+            launch(.put_md = md, .put_offset = 8 * i, .remote_offset = 8 * i, UNACKED);
         if (is_target) {
-            ARRIVES(remote, pattern + round, 8 * count);
-            board[0] = round;
+            ARRIVES(remote, pattern, 8 * end);
+            board[0] = end;
         }
-        EVENTUALLY(board[0] == round);
-        TARGET OK(unlink_entry(entry));
+        EVENTUALLY(board[0] >= end);
+        sleep_us(20000);
     }
 }
 
 static size_t length_of(size_t i) { return i % 50 == 49 ? 5000 : i % 10 == 9 ? 500 + i % 30 : i % 20; }
 
-CASE(a_burst_keeps_order_and_refuses_at_once, EVERY_KIND)
+static void keep_order_and_refuse_at_once(bool bundled)
 {
     enum { MESSAGES = 400, SLOT = 8 * KIB, SHORT_ENTRY = 11 };
-    warm_up();
     TARGET for (size_t i = 0; i < MESSAGES; i++)
         post(.start = remote + SLOT * i, .length = i % 7 ? SLOT : SHORT_ENTRY, .bits = i, .options = QUIET, .tag = i);
+    ptl_handle_ct_t ct = new_ct();
+    ptl_handle_md_t md = new_md(.ct_handle = ct, .options = PTL_MD_EVENT_CT_SEND | PTL_MD_EVENT_CT_BYTES);
+    exchange_a_few();
     INITIATOR {
-        ptl_handle_ct_t ct = new_ct();
-        ptl_handle_md_t md = new_md(.ct_handle = ct, .options = PTL_MD_EVENT_CT_SEND | PTL_MD_EVENT_CT_BYTES);
         size_t bytes = 0;
+        OK(bundled ? PtlStartBundle(ni) : PTL_OK);
         for (size_t i = 0; i < MESSAGES; bytes += length_of(i++)) {
             if (i % 37 == 36) {
                 INVALID(issue(OP(.put_md = md, .put_offset = BUFFER - 7, UNACKED)));
@@ -70,6 +56,7 @@ CASE(a_burst_keeps_order_and_refuses_at_once, EVERY_KIND)
             launch(.put_md = md, .put_offset = i, .length = length_of(i), .match_bits = i, .hdr_data = ~i,
                    .user_ptr = TAG(i), UNACKED);
         }
+        OK(bundled ? PtlEndBundle(ni) : PTL_OK);
         for (size_t i = 0; i < MESSAGES; i++)
             expect(initiator_eq, PTL_EVENT_SEND, .tag = i, .mlength = length_of(i));
         expect_count(ct, bytes, 0);
@@ -81,6 +68,9 @@ CASE(a_burst_keeps_order_and_refuses_at_once, EVERY_KIND)
         FILLED(remote + SLOT * i + kept, 0, 64);
     }
 }
+
+CASE(a_burst_keeps_order_and_refuses_at_once, BOTH_ADDRESSES) { keep_order_and_refuse_at_once(false); }
+CASE(a_bundle_keeps_order_and_refuses_at_once, BOTH_ADDRESSES) { keep_order_and_refuse_at_once(true); }
 
 CASE(a_hole_fails_only_its_own_put_of_a_run, 0)
 {
