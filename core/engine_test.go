@@ -207,3 +207,27 @@ func TestAnIdleEngineSleepsAndWaitersAreReleased(t *testing.T) {
 		}
 	}
 }
+
+// A signal handler's PtlAbort only sets the flag, and may do so just after its thread has looked.
+func TestAnAbortThatWakesNobodyStillEndsWaits(t *testing.T) {
+	n := newNode(t, "shm")
+	ended := make(chan error)
+	for range 2 { // a leader and a follower
+		go func() {
+			_, _, err := n.EQTake([]Handle{n.eq}, make([]Event, 1), 1, Forever)
+			ended <- err
+		}()
+	}
+	time.Sleep(100 * time.Millisecond)
+	n.front.Aborted.Store(1)
+	for range 2 {
+		select {
+		case err := <-ended:
+			if !errors.Is(err, errAborted) {
+				t.Errorf("the wait ended with %v", err)
+			}
+		case <-time.After(30 * time.Second):
+			t.Fatal("the wait goes on")
+		}
+	}
+}

@@ -32,6 +32,9 @@ const (
 	hoggedYield   = 700 * time.Microsecond
 	hoggedTime    = 20 * time.Millisecond
 
+	// A signal handler's PtlAbort can only set a flag, perhaps just as its thread falls asleep.
+	abortBackstop = time.Second
+
 	// The scheduler turns some offers down even while others want the core, so it counts
 	// as crowded for this many more. Only the second half ask whether they were taken.
 	crowdedYields = 32
@@ -161,11 +164,11 @@ func (e *Engine) await(w *waiter, deadline sys.Time) (satisfied bool) {
 			}
 		case e.leader == nil && !e.sleeping:
 			e.leader = w
-			spin = e.sleep(deadline)
+			spin = e.sleep(min(deadline, sys.Now()+abortBackstop))
 			spin = e.look() || spin
 			e.leader, w.since = nil, 0
 		default:
-			e.follow(w, deadline)
+			e.follow(w, min(deadline, sys.Now()+abortBackstop))
 			spin = true
 		}
 		if satisfied = satisfied || e.satisfied(w); satisfied || deadline != sys.Never && sys.Now() >= deadline {
