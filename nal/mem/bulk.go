@@ -45,3 +45,11 @@ func (r Region) Prefetch() {
 		prefetch(s.Bytes())
 	}
 }
+
+// LoadPastCaches is Load with StoreCold's stores. dst does not overlap r.
+func (r Region) LoadPastCaches(dst []byte) bool {
+	if r.vec != nil {
+		return r.Load(dst)
+	}
+	return Of(dst[:r.size]).StoreCold(Segment{r.base, r.size}.Bytes())
+}

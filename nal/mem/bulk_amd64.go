@@ -6,8 +6,14 @@ import "golang.org/x/sys/cpu"
 // AMD cores the instruction is very slow at some alignments.
 const zen5 = 0x1a
 
+// zen is the family of the first of that line, which is above any of Intel's.
+const zen = 0x17
+
 // fastStrings says that copyString beats copy.
 var fastStrings = family(signature()) >= zen5
+
+// FetchesToWrite says that a long copy is known to read each line that it is about to overwrite.
+var FetchesToWrite = family(signature()) >= zen && !fastStrings
 
 // canBypass says that copyLines may be called.
 var canBypass = cpu.X86.HasAVX

@@ -38,6 +38,7 @@ type conn struct {
 
 	header   nal.Header // of the frame being received
 	lease    lease
+	distance distance
 	peerPool []byte
 
 	copier

@@ -73,6 +73,7 @@ func (c *conn) forgo() { c.lease.blocks[len(c.lease.blocks)-1].until = c.written
 
 func (c *conn) takeBlock() bool {
 	p, l := &c.t.pool, &c.lease
+	c.gauge()
 	c.reclaim()
 	if len(p.free) == 0 && p.touched >= p.sweepAt {
 		for other := range c.t.conns {

@@ -35,7 +35,7 @@ func (c *conn) Write(h *nal.Header, payload mem.Region) nal.Outcome {
 		if !ok {
 			return c.full()
 		}
-		if !payload.Load(c.t.pool.memory[offset:]) {
+		if !c.fill(c.t.pool.memory[offset:], payload) {
 			c.forgo()
 			return nal.Faulted
 		}
