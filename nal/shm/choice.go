@@ -19,6 +19,7 @@ type way uint8
 const (
 	direct way = iota
 	piped
+	untold // see distance.suggests
 )
 
 const (
@@ -77,8 +78,8 @@ func (r *record) next(length uint64) way {
 	return r.favored
 }
 
-// learn takes the cost of a spell.
-func (r *record) learn(w way, cost float64) {
+// learn takes the cost of a spell. A suggested way goes ahead of the times, unless it is ruled out.
+func (r *record) learn(w way, cost float64, suggested way) {
 	r.costs[w][0], r.costs[w][1] = cost, r.costs[w][0]
 	if r.spells++; r.spells == firstGap+r.gap+trialSpells {
 		r.spells, r.gap = 0, min(4*(firstGap+r.gap), maxGap)
@@ -86,6 +87,9 @@ func (r *record) learn(w way, cost float64) {
 	best, d, p := direct, r.cost(direct), r.cost(piped)
 	if p*pipedMargin < d {
 		best = piped
+	}
+	if suggested != untold && !math.IsInf(r.cost(suggested), 1) {
+		best = suggested
 	}
 	if d > 0 && p > 0 && best != r.favored {
 		r.favored, r.spells, r.gap = best, 0, 0
@@ -116,7 +120,7 @@ func (c *chooser) choose(length uint64, now func() sys.Time) way {
 
 // finish ends the spell. Piping for an initiator that was not waiting took its core
 // from its computation, which no speed makes up for.
-func (c *chooser) finish(now sys.Time) {
+func (c *chooser) finish(now sys.Time, suggest func(cold bool) way) {
 	cost := float64(max(now-c.start, 1)) / float64(c.bytes)
 	if c.way == piped && !c.waited {
 		cost = math.Inf(1)
@@ -126,7 +130,7 @@ func (c *chooser) finish(now sys.Time) {
 		class = coldClass
 	}
 	if !c.mixed {
-		c.records[class].learn(c.way, cost)
+		c.records[class].learn(c.way, cost, suggest(class == coldClass))
 	}
 	c.bytes, c.class = 0, class
 }

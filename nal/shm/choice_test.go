@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"math"
 	"testing"
 
 	"portals/nal"
@@ -22,7 +23,7 @@ func share(c *chooser, length uint64, count int, times [2]sys.Time, waited bool)
 			took *= 50 // an interruption
 		}
 		c.waited = waited
-		c.finish(took)
+		c.finish(took, func(bool) way { return untold })
 		sum += int(w)
 	}
 	return float64(sum) / spells
@@ -64,7 +65,7 @@ func TestAMistakeIsSoonPutRight(t *testing.T) {
 	var r record
 	spell := func(pipedCost float64) {
 		w := r.next(1 << 20)
-		r.learn(w, [2]float64{2, pipedCost}[w])
+		r.learn(w, [2]float64{2, pipedCost}[w], untold)
 	}
 	for range 10 * maxGap {
 		spell(1)
@@ -88,6 +89,22 @@ func TestATargetThatComputesDoesNotPipe(t *testing.T) {
 		j.Finish()
 		if j.Succeeded(op); b.Host.Stats[stat] != maxPiped {
 			t.Errorf("computing %v: the message went the wrong way", computes)
+		}
+	}
+}
+
+func TestASuggestionOverrulesTimesButNotAComputingInitiator(t *testing.T) {
+	var r record
+	for _, phase := range []struct {
+		pipedCost       float64
+		suggested, want way
+	}{{3, piped, piped}, {1, direct, direct}, {math.Inf(1), piped, direct}} {
+		for range 3 * maxGap {
+			w := r.next(1 << 20)
+			r.learn(w, [2]float64{2, phase.pipedCost}[w], phase.suggested)
+		}
+		if r.favored != phase.want {
+			t.Errorf("%+v: way %d is favored", phase, r.favored)
 		}
 	}
 }

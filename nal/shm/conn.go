@@ -85,7 +85,10 @@ func (c *conn) poll() (worked bool) {
 	}
 	if spell := &c.chooser; worked && spell.bytes > 0 {
 		if spell.waited = spell.waited || c.peerPresent(); !c.session.Serving() {
-			spell.finish(sys.Now())
+			if !c.blocked { // or the change in peerRead would not be seen as room
+				c.gauge()
+			}
+			spell.finish(sys.Now(), c.distance.suggests)
 		}
 	}
 	c.worked = c.worked || worked

@@ -10,7 +10,7 @@ import (
 // A block of the pool was last read by the peer. If that runs on a core that shares no cache with
 // ours, an ordinary copy must fetch each line back before it overwrites it, and stores that
 // bypass the caches are up to twice as fast. Otherwise they are half as fast. Threads and
-// virtual CPUs move, so for each block a connection times a load of a line that the peer has written.
+// virtual CPUs move, so for each block or spell a connection times a load of a line that the peer has written.
 
 const (
 	// On Zen 3 such a load takes up to 60 ns within a core complex, and 110 or more between
@@ -33,6 +33,19 @@ func (d *distance) vote(load time.Duration) {
 	case load >= ownLoad:
 		*d -= min(*d, 1)
 	}
+}
+
+// suggests returns the better way for long messages, on the cores whose distance is gauged. There
+// a short trial misleads, since each way leaves the data in the wrong cache for the other.
+// By `portals-perf pingpong:256K,1M stream:1M`, with each way forced.
+func (d distance) suggests(cold bool) way {
+	switch {
+	case !mem.FetchesToWrite:
+		return untold
+	case d.far() && !cold:
+		return direct
+	}
+	return piped
 }
 
 // gauge updates c.peerRead, and learns from how long that takes, less the time to read the clock.
