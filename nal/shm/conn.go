@@ -85,9 +85,7 @@ func (c *conn) poll() (worked bool) {
 	}
 	if spell := &c.chooser; worked && spell.bytes > 0 {
 		if spell.waited = spell.waited || c.peerPresent(); !c.session.Serving() {
-			if !c.blocked { // or the change in peerRead would not be seen as room
-				c.gauge()
-			}
+			c.gauge()
 			spell.finish(sys.Now(), c.distance.suggests)
 		}
 	}

@@ -49,8 +49,9 @@ func (d distance) suggests(cold bool) way {
 }
 
 // gauge updates c.peerRead, and learns from how long that takes, less the time to read the clock.
+// It leaves a blocked connection alone, which resumes when it sees peerRead out of date.
 func (c *conn) gauge() {
-	if !mem.FetchesToWrite {
+	if !mem.FetchesToWrite || c.blocked {
 		return
 	}
 	start, before := sys.Now(), sys.Now()
