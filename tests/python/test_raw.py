@@ -2,6 +2,7 @@
 
 import ctypes
 import enum
+import inspect
 import re
 import subprocess
 from pathlib import Path
@@ -121,3 +122,13 @@ def test_everything_public_has_a_docstring():
         if isinstance(thing, type) and not issubclass(thing, enum.Enum):
             members = {k: v for k, v in vars(thing).items() if k[0] != "_" and (callable(v) or isinstance(v, property))}
             assert [k for k, v in members.items() if not v.__doc__] == [], name
+
+
+def test_signatures_can_be_inspected():
+    """Some annotations name what is imported only for the type checker."""
+    public = [getattr(portals, name) for name in portals.__all__]
+    methods = [member for item in public if inspect.isclass(item) for member in vars(item).values()]
+    functions = [item for item in public + methods if inspect.isfunction(item)]
+    assert len(functions) > 50
+    for function in functions:
+        inspect.signature(function)

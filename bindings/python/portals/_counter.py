@@ -1,5 +1,7 @@
 """Counters, and the triggers that wait for them."""
 
+from __future__ import annotations
+
 import ctypes
 import struct
 import threading

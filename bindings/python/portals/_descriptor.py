@@ -1,5 +1,7 @@
 """Memory descriptors, and the operations that start from them."""
 
+from __future__ import annotations
+
 import ctypes
 import struct
 from collections.abc import Callable

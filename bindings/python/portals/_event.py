@@ -1,5 +1,7 @@
 """Events."""
 
+from __future__ import annotations
+
 import ctypes
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """Operations as packed ptlx_op_t records, and the three ways to start one: now, at a trigger, or in a batch."""
 
+from __future__ import annotations
+
 import ctypes
 import struct
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Portals and their entries: the memory that peers can reach."""
 
+from __future__ import annotations
+
 from collections.abc import Buffer
 from ctypes import byref
 from typing import TYPE_CHECKING

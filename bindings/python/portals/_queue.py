@@ -1,5 +1,7 @@
 """Event queues."""
 
+from __future__ import annotations
+
 import collections
 import ctypes
 import functools
